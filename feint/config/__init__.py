@@ -1,0 +1,1 @@
+"""Settings as dataclasses, one module per recipe section. Their docstrings are the help text."""

@@ -1,0 +1,55 @@
+"""Settings of the clips that a run trains and tests on."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from feint.config.fields import require_at_least, require_share
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrepareConfig:
+    """How videos become clip shards."""
+
+    frames: int = 24
+    """Frames stored for each clip. Three times the model's count lets training jitter in time."""
+    size: int = 224
+    """Short side of the stored frames, in pixels. Smaller videos are not enlarged."""
+    quality: int = 90
+    """JPEG quality, up to 100."""
+    clips_per_shard: int = 256
+    """Clips in each tar file; the clips of one video stay together."""
+    max_unreadable: float = 0.05
+    """The share of clips that may be missing or unreadable before the job fails."""
+    workers: int | None = None
+    """Decoding processes; one for each core if unset."""
+
+    def __post_init__(self) -> None:
+        require_at_least(1, self, "frames", "size", "quality", "clips_per_shard", "workers")
+        require_share(self, "max_unreadable")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataConfig:
+    """The clips of a run."""
+
+    annotations: Path | None = None
+    """Captions to train on: CSV, JSON Lines, or an MSR-VTT or VATEX file."""
+    videos: Path | None = None
+    """The folder that holds the videos, those of the test sets too."""
+    dataset: str | None = None
+    """A prepared dataset (folder or fsspec URL), which runs can share; OUT/dataset if unset."""
+    train_ids: Path | None = None
+    """A list of video ids: train only on these."""
+    validation: float = 0.05
+    """The share of videos held out for validation, unless the annotations mark a validation split."""
+    max_validation_clips: int = 1000
+    """The most clips held out for validation."""
+    test: dict[str, Path] = field(default_factory=dict)
+    """Test sets by name, set as --data.test.NAME FILE. Their videos are never trained on."""
+    test_ids: dict[str, Path] = field(default_factory=dict)
+    """For a named test set, a list of video ids: test only on these."""
+    prepare: PrepareConfig = field(default_factory=PrepareConfig)
+
+    def __post_init__(self) -> None:
+        require_share(self, "validation")
+        require_at_least(0, self, "max_validation_clips")

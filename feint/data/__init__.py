@@ -1,0 +1,1 @@
+"""Annotations, video decoding, shards and sampling."""

@@ -1,0 +1,66 @@
+"""From stored or decoded frames to a model's input: one path for training and inference."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from feint.data.video import decode
+from feint.records import Clip
+
+CLIP_MEAN = (0.48145466, 0.4578275, 0.40821073)
+CLIP_STD = (0.26862954, 0.26130258, 0.27577711)
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preprocessing:
+    """What a model expects of its frames. It travels with the weights."""
+
+    frames: int = 8
+    size: int = 224
+    fit: Literal["crop", "squash"] = "crop"
+    """crop scales the short side to `size` and keeps the centre; squash keeps everything."""
+    interpolation: Literal["bicubic", "bilinear"] = "bicubic"
+    mean: tuple[float, ...] = CLIP_MEAN
+    std: tuple[float, ...] = CLIP_STD
+
+    def resize(self, frames: Tensor) -> Tensor:
+        """uint8 (T, 3, H, W) at any size to uint8 (T, 3, size, size)."""
+        height, width = frames.shape[-2:]
+        short = min(height, width)
+        scaled = (self.size * height // short, self.size * width // short)
+        if self.fit == "squash":
+            scaled = (self.size, self.size)
+        if scaled != (height, width):
+            frames = functional.interpolate(frames, scaled, mode=self.interpolation, antialias=True)
+        top, left = ((side - self.size) // 2 for side in scaled)
+        return frames[..., top : top + self.size, left : left + self.size]
+
+    def normalise(self, frames: Tensor) -> Tensor:
+        """uint8 (..., 3, H, W) to normalised float32, on the frames' own device."""
+        statistics = torch.tensor([self.mean, self.std]).to(frames.device, non_blocking=True)
+        mean, std = 255 * statistics[..., None, None]
+        return (frames - mean).div_(std)
+
+
+def as_tensor(frames: np.ndarray) -> Tensor:
+    """Decoded (T, H, W, 3) frames as a (T, 3, H, W) view."""
+    return torch.from_numpy(frames).permute(0, 3, 1, 2)
+
+
+def read_frames(
+    path: str | PathLike[str], count: int, start: float | None = None, end: float | None = None
+) -> Tensor:
+    """uint8 (count, 3, H, W) frames, upright, at display size, evenly spaced in time.
+
+    Each is the frame on show in the middle of one of `count` equal parts of the video, or of its
+    stretch from `start` to `end` seconds.
+    """
+    return as_tensor(decode(Path(path), Clip(str(path), start, end), count)).contiguous()

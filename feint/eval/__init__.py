@@ -1,0 +1,1 @@
+"""Retrieval and RCAD scores, their controls, and the report."""

@@ -1,0 +1,1 @@
+"""Hard-negative captions: parsing, generation, selection and audit."""

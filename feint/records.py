@@ -1,0 +1,90 @@
+"""The plain records that every stage passes on. Nothing here imports torch."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from feint.errors import InputError
+
+
+@dataclass(frozen=True, slots=True)
+class Clip:
+    """A video, or the part of it between two times in seconds from its first frame."""
+
+    video: str
+    """The user's own id: a path below the videos folder, with or without its extension."""
+    start: float | None = None
+    end: float | None = None
+
+    def __str__(self) -> str:
+        if self.start is None and self.end is None:
+            return self.video
+        end = "end" if self.end is None else f"{self.end:g} s"
+        return f"{self.video} ({self.start or 0:g} s to {end})"
+
+
+@dataclass(frozen=True, slots=True)
+class Annotation:
+    """One caption as an annotation file gives it. With counterfactuals it is a question too."""
+
+    clip: Clip
+    caption: str
+    counterfactuals: tuple[str, ...] = ()
+    aspect: str = ""
+    split: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """An RCAD question: which caption is true of the clip?"""
+
+    clip: Clip
+    caption: str
+    counterfactuals: tuple[str, ...]
+    aspect: str = ""
+    """What the counterfactuals change, where the benchmark says (VITATECS)."""
+
+
+@dataclass(frozen=True, slots=True)
+class Negative:
+    """A caption edited to be false of its clip."""
+
+    text: str
+    start: int
+    end: int
+    """The characters `caption[start:end]` of the true caption were replaced."""
+    kind: Literal["action", "object"]
+    generator: str
+    similarity: float
+    """The teacher's cosine between this text and the true caption."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """A clip with all that is said about it."""
+
+    clip: Clip
+    captions: tuple[str, ...]
+    questions: tuple[Question, ...] = ()
+    split: str = ""
+    """train, validation, test, or empty where the annotations do not say."""
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """One of several jobs that share a stage's shards, counted from 0 as in a job array."""
+
+    index: int = 0
+    count: int = 1
+
+    @classmethod
+    def parse(cls, text: str) -> "Part":
+        index, _, count = text.partition("/")
+        if not (index.isdecimal() and count.isdecimal() and int(index) < int(count)):
+            raise InputError(f"--part {text}: write I/N with I from 0 to N-1, such as 0/4.")
+        return cls(int(index), int(count))
+
+    def owns(self, shard: int) -> bool:
+        return shard % self.count == self.index
+
+
+WHOLE = Part()

@@ -1,0 +1,1 @@
+"""Finetuning with Lightning, here or on SLURM."""
