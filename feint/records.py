@@ -70,6 +70,13 @@ class Sample:
 
 
 @dataclass(frozen=True, slots=True)
+class Unreadable:
+    """What stands in for the frames of a clip that is missing or damaged."""
+
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
 class Part:
     """One of several jobs that share a stage's shards, counted from 0 as in a job array."""
 

@@ -58,4 +58,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _overview() -> str:
     verbs = [f"  {name:<10} {summary(import_named(f'{__name__}.{path}'))}" for name, path in COMMANDS.items()]
-    return "\n".join(["usage: feint COMMAND ...", "", *verbs, "", "`feint COMMAND --help` lists its options."])
+    return "\n".join(
+        ["usage: feint COMMAND ...", "", *verbs, "", "`feint COMMAND --help` lists its options."]
+    )

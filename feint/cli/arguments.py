@@ -72,7 +72,9 @@ def _take_mapping_entries(unknown: list[str], given: dict[str, Any]) -> list[str
 def _parser(command: Command, name: str) -> _Parser:
     docs = docstring_parser.parse(command.__doc__ or "", docstring_parser.Style.GOOGLE)
     helps = {parameter.arg_name.lstrip("*"): parameter.description or "" for parameter in docs.params}
-    parser = _Parser(name, description=docs.description, allow_abbrev=False, argument_default=argparse.SUPPRESS)
+    parser = _Parser(
+        name, description=docs.description, allow_abbrev=False, argument_default=argparse.SUPPRESS
+    )
     types = get_type_hints(command)
     usage = [name]
     for parameter in inspect.signature(command).parameters.values():
@@ -87,7 +89,9 @@ def _parser(command: Command, name: str) -> _Parser:
             _add_settings(parser, kind)
         else:
             required = parameter.default is parameter.empty
-            _add_option(parser, key, kind, helps.get(key, ""), None if required else parameter.default, required)
+            _add_option(
+                parser, key, kind, helps.get(key, ""), None if required else parameter.default, required
+            )
             usage += [f"--{key} {key.upper()}"] * required
     parser.usage = " ".join([*usage, "[options]"])
     return parser
@@ -99,12 +103,16 @@ def _add_settings(parser: _Parser, settings: Any) -> None:
         _add_option(parser, key, field.type, _field_docs(section).get(field.name, ""), default)
 
 
-def _add_option(parser: _Parser, key: str, kind: Any, text: str, default: Any, required: bool = False) -> None:
+def _add_option(
+    parser: _Parser, key: str, kind: Any, text: str, default: Any, required: bool = False
+) -> None:
     options: dict[str, Any] = {"metavar": key.rpartition(".")[2].upper()}
     if kind is bool:
         # Settings can be switched off again (`--train.compile false`); plain flags take no value.
         takes_value = default is True or "." in key
-        options = {"nargs": "?", "const": "true", "metavar": "BOOL"} if takes_value else {"action": "store_true"}
+        options = (
+            {"nargs": "?", "const": "true", "metavar": "BOOL"} if takes_value else {"action": "store_true"}
+        )
     elif get_origin(kind) in (list, tuple):
         options["action"] = "append"
     shown, *hidden = _spellings(key)
@@ -123,4 +131,7 @@ def _help(text: str, default: Any = None) -> str:
 
 @cache
 def _field_docs(section: type) -> dict[str, str]:
-    return {field.arg_name: field.description or "" for field in docstring_parser.parse_from_object(section).params}
+    return {
+        field.arg_name: field.description or ""
+        for field in docstring_parser.parse_from_object(section).params
+    }

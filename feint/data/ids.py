@@ -1,0 +1,57 @@
+"""Video ids: the form in which two files' ids are compared, and lists of them."""
+
+import re
+import unicodedata
+from pathlib import Path
+
+from feint.data.tables import DELIMITERS, column_name, read_rows, read_text
+from feint.errors import InputError
+
+VIDEO_COLUMNS = (
+    "video",
+    "video_id",
+    "videoid",
+    "video_name",
+    "video_path",
+    "clip",
+    "path",
+    "file",
+    "filename",
+)
+VIDEO_SUFFIXES = frozenset(
+    {".3gp", ".avi", ".flv", ".gif", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"}
+    | {".mts", ".ogv", ".ts", ".webm", ".wmv"}
+)
+
+_FEINT6K_FOLDER = re.compile(r"^(msrvtt|vatex)video/")
+_VATEX_ID = re.compile(r"([\w-]{11})_(\d{6})_(\d{6})")
+
+
+def split_suffix(video: str) -> tuple[str, str]:
+    """An id without and with only its video extension, in lower case; `a.b` has none."""
+    stem, dot, suffix = video.rpartition(".")
+    suffix = dot + suffix.lower()
+    return (stem, suffix) if suffix in VIDEO_SUFFIXES else (video, "")
+
+
+def video_key(video: str) -> str:
+    """An id without what varies between files: extension, Feint6K's folder, slashes and accents' encoding."""
+    plain = unicodedata.normalize("NFC", video).replace("\\", "/").removeprefix("./")
+    return _FEINT6K_FOLDER.sub("", split_suffix(plain)[0])
+
+
+def vatex_source(video: str) -> tuple[str, float, float] | None:
+    """For a VATEX id, the YouTube id that it was cut from and its start and end in seconds."""
+    match = _VATEX_ID.fullmatch(video_key(video))
+    return (match[1], float(match[2]), float(match[3])) if match else None
+
+
+def read_ids(path: Path) -> set[str]:
+    """The keys of the videos in a table with a video column, or in a bare list with one id a line."""
+    lines = [line.strip() for line in read_text(path).splitlines() if line.strip()]
+    if not lines:
+        raise InputError(f"{path} lists no video ids.")
+    cells = re.split(f"[{DELIMITERS}]", ",".join(lines[:50]))
+    if lines[0][0] in "[{" or any(column_name(cell.strip(' "')) in VIDEO_COLUMNS for cell in cells):
+        lines = [row.text(*VIDEO_COLUMNS) for row in read_rows(path, VIDEO_COLUMNS)]
+    return {video_key(line.strip('"')) for line in lines if line}

@@ -1,0 +1,79 @@
+"""When each frame of a video is on show, read from its packets because headers cannot be trusted."""
+
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass
+
+from av.container import InputContainer
+from av.video.stream import VideoStream
+
+from feint.errors import InputError
+
+END_TOLERANCE_SECONDS = 1.0
+"""Annotations often round a clip's end up; one further past the video's end is a mistake."""
+
+_EPSILON_SECONDS = 1e-6
+_REORDER_MARGIN_SECONDS = 5.0
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """A video's frames in display order."""
+
+    seconds: list[float]
+    """When each frame appears, counted from the first."""
+    duration_seconds: float
+    stamps: list[int] | None
+    """Each frame's timestamp in the stream, or None where frames can only be counted."""
+    keyframes: list[int]
+
+    @classmethod
+    def read(cls, container: InputContainer, stream: VideoStream, until_seconds: float | None) -> "Timeline":
+        """Scan the packets, without decoding them, to the end or to just past `until_seconds`."""
+        tick = float(stream.time_base or 0)
+        period = 1 / float(stream.guessed_rate or stream.average_rate or 25)
+        # AVI stores no display times, and FFmpeg's guesses are wrong when frames are reordered.
+        stamped = container.format.name != "avi"
+        packets: list[tuple[int, int]] = []
+        keyframes, seen = [], 0
+        for packet in container.demux(stream):
+            if not packet.size:
+                continue
+            seen += 1
+            stamped &= packet.pts is not None
+            stamp = packet.pts if stamped else packet.dts
+            if stamp is None:
+                stamp = packets[-1][0] + round(period / tick) if packets else 0
+            if packet.is_keyframe:
+                keyframes.append(stamp)
+            if keyframes and not packet.is_discard:
+                packets.append((stamp, packet.duration or 0))
+                if until_seconds and (stamp - packets[0][0]) * tick > until_seconds + _REORDER_MARGIN_SECONDS:
+                    break
+        else:
+            if "mp4" in container.format.name and seen < 0.8 * stream.frames:
+                raise InputError(f"the file is cut short: it holds {seen} of its {stream.frames} frames")
+        # Frames shown before the first keyframe refer to pictures that are not in the file.
+        packets = sorted(packet for packet in packets if packet[0] >= keyframes[0])
+        if not packets:
+            raise InputError("it holds no frames")
+        seconds = [(stamp - packets[0][0]) * tick for stamp, _ in packets]
+        duration = seconds[-1] + (packets[-1][1] * tick or period)
+        return cls(seconds, duration, [stamp for stamp, _ in packets] if stamped else None, sorted(keyframes))
+
+    def choose(self, count: int, start: float | None, end: float | None) -> list[int]:
+        """The frames on show in the middle of `count` equal parts of a stretch."""
+        start, end = start or 0.0, self.duration_seconds if end is None else end
+        if start >= self.duration_seconds or end > self.duration_seconds + END_TOLERANCE_SECONDS:
+            edge = f"starts at {start:g}" if start >= self.duration_seconds else f"ends at {end:g}"
+            raise InputError(f"the clip {edge} s, but the video is only {self.duration_seconds:.2f} s long")
+        step = (min(end, self.duration_seconds) - start) / count
+        shown = [
+            bisect_right(self.seconds, start + (n + 0.5) * step + _EPSILON_SECONDS) - 1 for n in range(count)
+        ]
+        first_inside = bisect_left(self.seconds, start - _EPSILON_SECONDS)
+        if first_inside < len(self.seconds) and self.seconds[first_inside] < end:
+            return [max(frame, first_inside) for frame in shown]
+        return shown
+
+    def keyframe_before(self, stamp: int) -> int:
+        return self.keyframes[bisect_right(self.keyframes, stamp) - 1]
