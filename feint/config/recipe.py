@@ -1,6 +1,125 @@
-from dataclasses import dataclass
+"""A recipe: everything about one run, read from YAML and overridden from the command line."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, get_args
+
+from feint.config.cluster import ClusterConfig
+from feint.config.data import DataConfig
+from feint.config.evaluation import EvalConfig
+from feint.config.fields import build, leaf_fields, nest
+from feint.config.negatives import NegativesConfig
+from feint.config.train import TrainConfig
+from feint.errors import InputError, suggestion
+from feint.files import shipped
+
+MAX_RECIPE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
+    """One run, from annotations to report."""
+
+    out: Path
+    """The run's folder."""
+    data: DataConfig
     model: str
+    """The model to start from: a model folder, a hub name or an official checkpoint file."""
+    trust_model: bool = False
+    """Let a model folder import the custom encoder class that it names."""
+    negatives: NegativesConfig = field(default_factory=NegativesConfig)
+    train: TrainConfig = field(default_factory=TrainConfig)
+    eval: EvalConfig = field(default_factory=EvalConfig)
+    cluster: ClusterConfig = field(default_factory=ClusterConfig)
+
+    def __post_init__(self) -> None:
+        for key in () if self.data.dataset and not self.data.annotations else ("annotations", "videos"):
+            if getattr(self.data, key) is None:
+                raise InputError(f"data.{key} is required. Set it in the recipe, or pass --data.{key} PATH.")
+        for name in self.data.test_ids.keys() - self.data.test.keys():
+            raise InputError(f"data.test_ids.{name} belongs to no set under data.test.")
+        if "train" in self.data.test:
+            raise InputError("data.test.train: metrics.json uses that name for training. Choose another.")
+
+    @property
+    def dataset(self) -> str:
+        return self.data.dataset or str(self.out / "dataset")
+
+    def plain(self) -> dict[str, Any]:
+        """The recipe as mappings, lists, text and numbers."""
+        import json
+
+        return json.loads(json.dumps(asdict(self), default=str))
+
+    def yaml(self) -> str:
+        import yaml
+
+        return yaml.safe_dump(self.plain(), sort_keys=False, allow_unicode=True)
+
+
+def load_recipe(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
+    """Read a YAML file or a shipped recipe, and apply overrides such as `{"train.seed": "1"}`.
+
+    Relative paths start at the file. In overrides and shipped recipes they start at the working folder.
+    """
+    names = {path.stem: path for path in sorted(shipped("configs").glob("*.yaml"))}
+    if Path(source).is_file():
+        values = _anchored(_read_yaml(Path(source)), Path(source).absolute().parent)
+    elif str(source) in names:
+        values = _read_yaml(names[str(source)])
+    else:
+        raise InputError(f"{source} is neither a file nor a shipped recipe. {suggestion(str(source), names)}")
+    try:
+        return build(Recipe, _anchored(nest(overrides or {}, values), Path.cwd()))
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from error
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
+    """Every value stays text, for its setting's type to read: YAML itself makes `007` seven and `no` false."""
+    import yaml
+
+    class Loader(yaml.BaseLoader):
+        def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+            keys = [key.value for key, _ in node.value]
+            for key, _ in node.value:
+                if keys.count(key.value) > 1:
+                    raise InputError(f"{path}, line {key.start_mark.line + 1}: {key.value} is set twice.")
+            mapping = super().construct_mapping(node, deep)
+            return {**mapping.pop("<<", {}), **mapping}
+
+    if path.stat().st_size > MAX_RECIPE_BYTES:
+        raise InputError(f"{path} is too large to be a recipe.")
+    try:
+        with path.open("rb") as file:
+            values = yaml.load(file, Loader)
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    except RecursionError as error:
+        raise InputError(f"{path} is nested too deeply to be a recipe.") from error
+    if not isinstance(values, dict):
+        raise InputError(f"{path} is not a recipe: it must hold `key: value` lines.")
+    return values
+
+
+def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Make every path absolute. A model's name is a path only if that exists."""
+
+    def anchor(value: Any, only_existing: bool) -> Any:
+        if isinstance(value, dict) and not only_existing:
+            return {name: anchor(item, False) if isinstance(item, str) else item for name, item in value.items()}
+        if not isinstance(value, str) or value in ("", "null", "~") or "://" in value:
+            return value
+        path = folder / Path(value).expanduser()
+        return value if only_existing and not path.exists() else str(path.resolve())
+
+    for key, _, setting in leaf_fields(Recipe):
+        *sections, name = key.split(".")
+        level: Any = values
+        for section in sections:
+            level = level.get(section) if isinstance(level, dict) else None
+        is_path = Path in (setting.type, *get_args(setting.type)) or key == "data.dataset"
+        if isinstance(level, dict) and name in level and (is_path or name.endswith(("model", "teacher"))):
+            level[name] = anchor(level[name], only_existing=not is_path)
+    return values

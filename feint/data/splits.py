@@ -1,0 +1,66 @@
+"""Which of a dataset's clips are trained on and which are held out, decided by video."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from feint.config.data import DataConfig
+from feint.data.annotations import read_annotations
+from feint.data.clips import is_dataset
+from feint.data.dataset import SPLIT_CODES, Dataset
+from feint.data.ids import read_ids, video_key
+from feint.errors import InputError
+from feint.files import text_hash
+from feint.progress import note
+
+
+@dataclass(frozen=True)
+class Splits:
+    """Sample numbers, ascending."""
+
+    train: np.ndarray
+    validation: np.ndarray
+
+
+def video_hashes(keys: Iterable[str]) -> np.ndarray:
+    """Video keys as a dataset's index holds them."""
+    return np.array([text_hash(key) for key in keys], np.int64)
+
+
+def videos_of_test_set(data: DataConfig, name: str) -> np.ndarray:
+    """The hashes of the videos in one of the recipe's test sets."""
+    source = data.test[name]
+    if is_dataset(source):
+        hashes = Dataset(source).index()["video"]
+    else:
+        hashes = video_hashes({video_key(annotation.clip.video) for annotation in read_annotations(source)})
+    return np.intersect1d(hashes, video_hashes(read_ids(data.test_ids[name]))) if name in data.test_ids else hashes
+
+
+def split_dataset(dataset: Dataset, data: DataConfig) -> Splits:
+    """`train_ids` says what may be trained on; without it, everything but the test videos may."""
+    videos, marks = np.array(dataset.index()["video"]), np.array(dataset.index()["split"])
+    if data.train_ids:
+        usable = np.isin(videos, video_hashes(read_ids(data.train_ids)))
+    else:
+        usable = ~np.isin(videos, videos[marks == SPLIT_CODES["test"]])
+        for name in data.test:
+            untested = usable & ~np.isin(videos, videos_of_test_set(data, name))
+            # A test set that holds every clip asks for training scores; its results are marked as overlapping.
+            if untested.any() and untested.sum() < usable.sum():
+                note(f"Not training on {usable.sum() - untested.sum()} clips whose videos are in data.test.{name}.")
+                usable = untested
+
+    held_out = videos[usable & (marks == SPLIT_CODES["validation"])]
+    if not len(held_out):
+        candidates = np.unique(videos[usable])  # in order of hash, so no seed or row order changes the choice
+        wanted = min(round(data.validation * len(candidates)), data.max_validation_clips)
+        held_out = candidates[: wanted if wanted > 1 else 0]
+    is_held_out = usable & np.isin(videos, held_out)
+    train, validation = np.flatnonzero(usable & ~is_held_out), np.flatnonzero(is_held_out)
+    if len(train) < 2:
+        cause = f"{data.train_ids} lists" if data.train_ids else "the splits and test sets leave"
+        raise InputError(f"{dataset}: {cause} {len(train)} of its {len(dataset)} clips to train on, and 2 are needed.")
+    chosen = np.argsort(videos[validation], kind="stable")[: data.max_validation_clips]
+    return Splits(train, np.sort(validation[chosen]))
