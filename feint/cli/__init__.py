@@ -4,11 +4,12 @@ import os
 import sys
 from collections.abc import Sequence
 
-from feint.cli.arguments import call, summary
+from feint.cli.arguments import Command, call, summary
 from feint.errors import InputError, suggestion
 from feint.imports import import_named
 from feint.progress import note
 
+HELP = ("-h", "--help")
 COMMANDS = {
     "demo": "pipeline.demo",
     "run": "pipeline.run",
@@ -26,25 +27,38 @@ COMMANDS = {
     "embed": "search.embed",
     "search": "search.search",
     "rank": "search.rank",
+    "segment train": "segment.train",
+    "segment predict": "segment.predict",
+    "segment score": "segment.score",
+    "temporal train": "temporal.train",
+    "temporal search": "temporal.search",
+    "temporal order": "temporal.order",
+    "motion flow": "motion.flow",
+    "motion train": "motion.train",
+    "motion predict": "motion.predict",
+    "diff": "diff.diff",
 }
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status: 2 for a mistake that the user can fix."""
     name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    tool = [command for command in COMMANDS if command.startswith(f"{name} ")]
+    if tool and arguments and arguments[0] not in HELP:
+        name = f"{name} {arguments.pop(0)}"
     for variable, value in {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_TELEMETRY": "1"}.items():
         os.environ.setdefault(variable, value)
     try:
-        if name in ("-h", "--help"):
-            print(_overview())
+        if name in HELP or (tool and " " not in name):
+            print(_overview(tool or list(COMMANDS)))
         elif name == "--version":
             from importlib.metadata import version
 
             print(version("feint"))
         elif name in COMMANDS:
-            call(import_named(f"{__name__}.{COMMANDS[name]}"), f"feint {name}", arguments)
+            call(_command(name), f"feint {name}", arguments)
         else:
-            raise InputError(f"Unknown command {name}. {suggestion(name, COMMANDS)}")
+            raise InputError(f"Unknown command {name}. {suggestion(name, tool or COMMANDS)}")
     except BrokenPipeError:
         # The reader has gone, as after `| head`; the flush at exit must not complain again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -56,8 +70,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _overview() -> str:
-    verbs = [f"  {name:<10} {summary(import_named(f'{__name__}.{path}'))}" for name, path in COMMANDS.items()]
-    return "\n".join(
-        ["usage: feint COMMAND ...", "", *verbs, "", "`feint COMMAND --help` lists its options."]
-    )
+def _command(name: str) -> Command:
+    return import_named(f"{__name__}.{COMMANDS[name]}")
+
+
+def _overview(names: Sequence[str]) -> str:
+    verbs = "".join(f"  {name:<16} {summary(_command(name))}\n" for name in names)
+    return f"usage: feint COMMAND ...\n\n{verbs}\n`feint COMMAND --help` lists its options."

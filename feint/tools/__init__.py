@@ -1,0 +1,1 @@
+"""Tools that share feint's parts: segment, temporal, motion and diff."""
