@@ -1,5 +1,7 @@
 """From annotations and videos to clip shards."""
 
+import os
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -24,6 +26,7 @@ from feint.progress import note, track
 from feint.records import WHOLE, Part, Sample, Unreadable
 
 LISTED_IN_MESSAGE = 10
+FINGERPRINT_BYTES = 1 << 14
 
 
 def prepare(
@@ -50,7 +53,8 @@ def prepare(
     stored = {"frames": settings.frames if videos else 0, "size": settings.size, "quality": settings.quality}
     # A text-only dataset keeps the file's order; with videos, each file's clips are decoded together.
     shards = _plan(samples, settings.clips_per_shard, by_video=videos is not None)
-    digests = [digest([stored, [_fingerprint(sample, paths) for sample in shard]]) for shard in shards]
+    files = {video: _fingerprint(path) for video, path in paths.items()}
+    digests = [digest([stored, [(sample_json(s), files.get(s.clip.video)) for s in shard]]) for shard in shards]
     if _is_current(out, digest(digests), overwrite):
         return Dataset(out)
 
@@ -105,10 +109,14 @@ def _plan(samples: Sequence[Sample], clips_per_shard: int, by_video: bool) -> li
     return shards
 
 
-def _fingerprint(sample: Sample, paths: dict[str, Path | None]) -> tuple[object, ...]:
-    path = paths.get(sample.clip.video)
-    status = path.stat() if path else None
-    return sample_json(sample), status and (status.st_size, status.st_mtime_ns)
+def _fingerprint(path: Path | None) -> str | None:
+    """A video's size and both its ends. Unlike its date, these survive a copy to a node's own disk."""
+    if path is None or not os.access(path, os.R_OK):
+        return None
+    with path.open("rb") as file:
+        head, size = file.read(FINGERPRINT_BYTES), file.seek(0, os.SEEK_END)
+        file.seek(max(0, size - FINGERPRINT_BYTES))
+        return f"{size} {zlib.crc32(head + file.read())}"
 
 
 def _is_current(out: Path, wanted: str, overwrite: bool) -> bool:

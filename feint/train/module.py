@@ -1,6 +1,5 @@
 """The Lightning module: from a batch to the objective's loss."""
 
-import math
 from typing import Any
 
 import pytorch_lightning as lightning
@@ -19,8 +18,8 @@ from feint.train.gather import gather
 from feint.train.objectives import Embeddings
 from feint.train.optimizer import MAX_GRADIENT_NORM, scheduled_adamw
 from feint.train.plan import Plan
+from feint.train.weights import MAX_LOG_SCALE
 
-MAX_LOG_SCALE = math.log(100)
 MAX_DEFAULT_WORKERS = 8
 
 

@@ -1,0 +1,97 @@
+"""A run's checkpoints on disk. Nothing here imports torch, so a finished run says so at once.
+
+    checkpoints/start/          the starting model, stored once
+    checkpoints/step-000200/    trained.safetensors, the optimizer's state, progress.json
+"""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from feint.errors import InputError
+from feint.files import PARTIAL_SUFFIX, read_json, remove, write_json
+
+FORMAT_VERSION = 1
+WEIGHTS = "trained.safetensors"
+STATE = "state.ckpt"
+PROGRESS = "progress.json"
+
+
+@dataclass
+class Progress:
+    """Where a run stands, and what it must remember across restarts."""
+
+    recipe: dict[str, Any]
+    clips: str
+    """A digest of the clips that are trained on and held out."""
+    steps: int
+    run_id: str
+    step: int = 0
+    world_size: int = 1
+    resumed_from_step: int = 0
+    first_grad_norm: float | None = None
+    validation: dict[str, dict[str, float]] = field(default_factory=dict)
+    """Each checkpoint's figures, by step."""
+    format_version: int = FORMAT_VERSION
+
+    @classmethod
+    def read(cls, checkpoint: Path) -> "Progress":
+        values = read_json(checkpoint / PROGRESS)
+        if values.get("format_version") != FORMAT_VERSION:
+            raise InputError(f"{checkpoint} has format version {values.get('format_version')}. Upgrade feint.")
+        return cls(**values)
+
+    def write(self, checkpoint: Path) -> None:
+        write_json(checkpoint / PROGRESS, asdict(self))
+
+    @property
+    def finished(self) -> bool:
+        return self.step >= self.steps
+
+    @property
+    def best_step(self) -> int:
+        """The latest of the steps that scored best on validation; with no validation, the last."""
+        scores = [(figures["validation/score"], int(step)) for step, figures in self.validation.items()]
+        return max(scores)[1] if scores else self.step
+
+    def summary(self) -> dict[str, Any]:
+        """The `train` entry of metrics.json."""
+        names = ("world_size", "resumed_from_step", "first_grad_norm", "best_step", "validation")
+        return {"steps": self.step, **{name: getattr(self, name) for name in names}}
+
+
+class Checkpoints:
+    """The `checkpoints` folder of a run."""
+
+    def __init__(self, run: Path) -> None:
+        self.folder = run / "checkpoints"
+        self.start = self.folder / "start"
+
+    def at(self, step: int) -> Path:
+        return self.folder / f"step-{step:06d}"
+
+    def all(self) -> list[Path]:
+        """Oldest first. A checkpoint has its name only once it is whole."""
+        found = [path.parent for path in self.folder.glob(f"step-*/{PROGRESS}")]
+        return sorted(found, key=lambda path: (len(path.name), path.name))
+
+    def progress(self) -> Progress | None:
+        """That of the latest checkpoint, if there is one."""
+        return Progress.read(found[-1]) if (found := self.all()) else None
+
+    def kept(self, keep: str | None = None) -> Path:
+        """The best or the last checkpoint; unless told which, as the run's recipe says."""
+        progress = self.progress()
+        if progress is None:
+            raise InputError(f"{self.folder} holds no checkpoint. Run `feint train` first.")
+        return self.at(progress.best_step if (keep or progress.recipe["train"]["keep"]) == "best" else progress.step)
+
+    def prune(self, progress: Progress) -> None:
+        """Keep the latest and the best, and clear away what a killed save left."""
+        for checkpoint in set(self.all()) - {self.at(progress.step), self.at(progress.best_step)}:
+            checkpoint.rename(self.folder / f".{checkpoint.name}{PARTIAL_SUFFIX}")
+        self.clear_partial()
+
+    def clear_partial(self) -> None:
+        for leftover in self.folder.glob(f".*{PARTIAL_SUFFIX}"):
+            remove(leftover)
