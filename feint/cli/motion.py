@@ -1,0 +1,119 @@
+"""`feint motion`: optical flow, and classifiers that take it as an input."""
+
+from pathlib import Path
+
+from feint.config.motion import FlowMethod, MotionConfig
+from feint.errors import InputError
+from feint.files import refuse_overwrite, write_json
+from feint.imports import require_extra
+from feint.progress import note
+from feint.records import Unreadable
+
+
+def flow(
+    video: Path,
+    *,
+    out: Path | None = None,
+    array: Path | None = None,
+    method: FlowMethod = "dis",
+    size: int = 256,
+    cache: Path | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Compute a video's optical flow, and paint it as a video.
+
+    Args:
+        video: The video.
+        out: The MP4 that shows each frame beside its flow; NAME.flow.mp4 in this folder if unset.
+        array: Also save the fields in this .npy file, as (frames - 1, H, W, 2) pixels of x and y.
+        method: dis, farneback, raft-small or raft-large.
+        size: Larger videos are shrunk to this short side first, and flow is in those pixels.
+        cache: Where the fields are kept for later runs; ~/.cache/feint if unset.
+        overwrite: Replace files that exist.
+    """
+    out = out or Path(f"{video.stem}.flow.mp4")
+    if size < 16:
+        raise InputError(f"--size is {size}, but must be at least 16.")
+    for path, suffix in [(out, ".mp4"), *([(array, ".npy")] if array else [])]:
+        if path.suffix.lower() != suffix or path.is_dir() or path.resolve() == video.resolve():
+            raise InputError(f"Cannot write to {path}. Name a new {suffix} file.")
+        refuse_overwrite(path, overwrite)
+    _require_extra()
+    from feint.journal import cache_folder
+    from feint.tools.motion.viewing import VideoFlow
+
+    fields = VideoFlow.compute(video, method, size, cache_folder(cache) / "flow")
+    full_scale = fields.write_video(out)
+    if array:
+        fields.write_array(array)
+    note(
+        f"{len(fields)} fields. Hue is direction (right red, left cyan); full colour is {full_scale:.1f} pixels."
+    )
+    print(out)
+
+
+def train(
+    folder: Path,
+    *,
+    out: Path,
+    test: Path | None = None,
+    videos: Path | None = None,
+    compare: bool = False,
+    json: Path | None = None,
+    overwrite: bool = False,
+    settings: MotionConfig,
+) -> None:
+    """Train a two-stream classifier of trimmed clips.
+
+    Args:
+        folder: A folder of class folders, a video,label table, or a UCF-101 list such as trainlist01.txt.
+        out: The model folder to write.
+        test: Clips to score at the end, in any of the same forms.
+        videos: The folder that holds the videos of a table or list; the file's own folder if unset.
+        compare: Also train every other architecture, and print one table.
+        json: Also write the accuracies to this file.
+        overwrite: Replace the model in OUT.
+    """
+    refuse_overwrite(out, overwrite)
+    if out.is_file() or (out.exists() and any(out.iterdir()) and not (out / "model.safetensors").exists()):
+        raise InputError(f"{out} is not a model folder, so it is not replaced. Choose another name.")
+    _require_extra()
+    from feint.tools.motion import sources, training
+
+    clips = sources.read_clips(folder, videos, settings.group)
+    test_clips = sources.read_clips(test, videos, settings.group) if test else []
+    metrics = training.train(clips, test_clips, out, settings, compare)
+    if json:
+        write_json(json, metrics)
+    print(training.accuracy_table(metrics))
+
+
+def predict(model: Path, *video: Path) -> None:
+    """Print each video's path, class and confidence, separated by tabs.
+
+    Args:
+        model: A folder that `feint motion train` wrote.
+        *video: Videos, or folders of them.
+    """
+    _require_extra()
+    from feint.data.folder import VideoFolder
+    from feint.tools.motion import prediction
+    from feint.tools.motion.model import MotionModel
+
+    paths = [path for given in video for path in (VideoFolder(given).videos() if given.is_dir() else [given])]
+    if not paths:
+        raise InputError(f"{video[0]} holds no videos.")
+    problems = []
+    for path, result in zip(paths, prediction.predict(MotionModel.load(model), paths), strict=True):
+        if isinstance(result, Unreadable):
+            problems.append(result.reason)
+        else:
+            cells = [str(path), result.label, f"{result.confidence:.3f}"]
+            print(*(cell.translate({9: r"\t", 10: r"\n", 13: r"\r"}) for cell in cells), sep="\t", flush=True)
+    if problems:
+        raise InputError("\n".join(problems))
+
+
+def _require_extra() -> None:
+    for module in ("cv2", "sklearn"):
+        require_extra(module, "motion")

@@ -1,0 +1,1 @@
+"""Motion as an explicit input: optical flow, and classifiers of trimmed clips."""

@@ -1,0 +1,37 @@
+"""A video's own frames, one after another, for work that must neither skip nor repeat any."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import av
+import numpy as np
+
+from feint.data.timeline import Timeline
+from feint.data.video import _opened, decode_spans
+from feint.errors import InputError
+from feint.records import Clip, Unreadable
+
+
+def frame_edges(path: Path) -> np.ndarray:
+    """The second at which each frame appears, and then the one at which the last ends."""
+    try:
+        with _opened(path) as (container, stream):
+            timeline = Timeline.read(container, stream, None)
+    except (av.FFmpegError, InputError) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from error
+    return np.unique([*timeline.seconds, timeline.duration_seconds])
+
+
+def frame_rate(edges: np.ndarray) -> float:
+    return (len(edges) - 1) / float(edges[-1] - edges[0])
+
+
+def play(
+    path: Path, edges: np.ndarray, numbers: Sequence[int], short_side: int | None
+) -> Iterator[np.ndarray]:
+    """The uint8 (H, W, 3) frames with these ascending, distinct numbers, holding one at a time."""
+    clips = [Clip(path.name, edges[number], edges[number + 1]) for number in numbers]
+    for _, frames in decode_spans(path, clips, 1, short_side):
+        if isinstance(frames, Unreadable):
+            raise InputError(f"Cannot read {path}: {frames.reason}.")
+        yield frames[0]

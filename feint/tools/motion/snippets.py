@@ -1,0 +1,121 @@
+"""Short runs of frames from each clip, with their flow, cached and served as batches."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from feint.config.motion import FlowMethod
+from feint.data.decoding import decode_clips
+from feint.data.features import FeatureCache
+from feint.data.flow import mirror_flow, resize_flow, visible_flow
+from feint.data.transforms import Preprocessing, as_tensor
+from feint.data.video import duration_seconds
+from feint.errors import InputError
+from feint.progress import track
+from feint.records import Clip, Unreadable
+from feint.tools.backbone import file_key
+
+FIELDS = 10
+"""Flow fields in a snippet, which so has eleven frames."""
+MIN_CROP = 0.75
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampling:
+    """How clips become snippets. It travels with the weights."""
+
+    size: int
+    fps: float
+    snippets: int
+    flow: FlowMethod | None
+
+    def spans(self, path: Path) -> list[Clip]:
+        """Evenly spaced stretches. A clip that is too short for one is slowed down to fill it."""
+        seconds = duration_seconds(path)
+        length = min(seconds, (FIELDS + 1) / self.fps)
+        count = min(self.snippets, 1 + math.floor(3 * (seconds - length) / length + 0.5))
+        # Starts on the sampling grid, so that a video of the same rate repeats and skips no frame.
+        starts = np.unique(np.floor(np.linspace(0, seconds - length, count) * self.fps + 1e-6)) / self.fps
+        return [Clip(path.name, start, start + length) for start in starts]
+
+
+class Snippets:
+    """For each clip, uint8 (11, 3, S, S) `frames` and (10, 2, S, S) `flow` of each of its snippets."""
+
+    def __init__(self, sampling: Sampling, folder: Path) -> None:
+        self.sampling = sampling
+        self.cache = FeatureCache(folder, asdict(sampling))
+
+    def fill(self, paths: Sequence[Path]) -> dict[Path, str]:
+        """Compute what is missing, and return a message for each video that cannot be read."""
+        spans, problems = {}, {}
+        for path in paths:
+            try:
+                if not path.is_file() or file_key(path) not in self.cache:
+                    spans[path] = self.sampling.spans(path)
+            except InputError as error:
+                problems[path] = str(error)
+        pairs = ((path, clip) for path, clips in spans.items() for clip in clips)
+        decoded = decode_clips(pairs, FIELDS + 1, self.sampling.size)
+        for path, clips in track(spans.items(), "Reading clips", len(spans)):
+            entry = {"count": torch.tensor(len(clips))}
+            for number, frames in enumerate(islice(decoded, len(clips))):
+                if isinstance(frames, Unreadable):
+                    problems[path] = f"Cannot read {path}: {frames.reason}."
+                else:
+                    entry |= {f"{kind}{number}": value for kind, value in self._inputs(frames).items()}
+            if path not in problems:
+                self.cache.put(file_key(path), entry)
+        return problems
+
+    def _inputs(self, decoded: np.ndarray) -> dict[str, Tensor]:
+        frames = Preprocessing(size=self.sampling.size, fit="squash").resize(as_tensor(decoded))
+        if self.sampling.flow is None:
+            return {"frames": frames}
+        flow = visible_flow(frames.permute(0, 2, 3, 1).contiguous().numpy(), self.sampling.flow)
+        return {"frames": frames, "flow": flow.half()}
+
+    def read(self, path: Path, kind: str, position: float | None = None) -> Tensor:
+        """A clip's snippets as floats: all of them, or the one at `position`, from 0 up to 1."""
+        key = file_key(path)
+        count = int(self.cache.get(key, ["count"])["count"])
+        numbers = range(count) if position is None else [int(position * count)]
+        return torch.stack(list(self.cache.get(key, [f"{kind}{n}" for n in numbers]).values())).float()
+
+    def batches(
+        self, classes: Sequence[Sequence[Path]], kind: str, size: int, mirror: bool, seed: int
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """Endless, class-balanced batches of randomly cropped snippets, and their class numbers."""
+        random = np.random.default_rng(seed)
+        queue: list[int] = []
+        while True:
+            while len(queue) < size:
+                queue += random.permutation(len(classes)).tolist()
+            labels, queue = queue[:size], queue[size:]
+            paths = [classes[label][random.integers(len(classes[label]))] for label in labels]
+            crops = [_cropped(self.read(path, kind, random.random())[0], kind, random) for path in paths]
+            views = [mirrored(crop, kind) if mirror and random.random() < 0.5 else crop for crop in crops]
+            yield torch.stack(views), torch.tensor(labels)
+
+
+def mirrored(snippets: Tensor, kind: str) -> Tensor:
+    return mirror_flow(snippets) if kind == "flow" else snippets.flip(-1)
+
+
+def _cropped(snippet: Tensor, kind: str, random: np.random.Generator) -> Tensor:
+    size = snippet.shape[-1]
+    side = round(size * random.uniform(MIN_CROP, 1))
+    top, left = random.integers(size - side + 1, size=2)
+    crop = snippet[..., top : top + side, left : left + side]
+    return (
+        resize_flow(crop, (size, size))
+        if kind == "flow"
+        else functional.interpolate(crop, size, mode="bilinear")
+    )
