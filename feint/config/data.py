@@ -6,6 +6,11 @@ from pathlib import Path
 from feint.config.fields import require_at_least, require_share
 
 
+def is_webdataset(annotations: Path | str) -> bool:
+    """Whether this names tars that hold videos and captions together, and not a file of captions."""
+    return "://" in str(annotations) or str(annotations).endswith(".tar") or Path(annotations).is_dir()
+
+
 @dataclass(frozen=True, kw_only=True)
 class PrepareConfig:
     """How videos become clip shards."""
@@ -32,8 +37,8 @@ class PrepareConfig:
 class DataConfig:
     """The clips of a run."""
 
-    annotations: Path | None = None
-    """Captions to train on: CSV, JSON Lines, or an MSR-VTT or VATEX file."""
+    annotations: Path | str | None = None
+    """Captions to train on: CSV, JSON Lines, an MSR-VTT or VATEX file, or a WebDataset's folder or URL."""
     videos: Path | None = None
     """The folder that holds the videos, those of the test sets too."""
     dataset: str | None = None
@@ -51,5 +56,7 @@ class DataConfig:
     prepare: PrepareConfig = field(default_factory=PrepareConfig)
 
     def __post_init__(self) -> None:
+        if self.annotations and "://" not in str(self.annotations):  # a Path would garble a URL
+            object.__setattr__(self, "annotations", Path(self.annotations))
         require_share(self, "validation")
         require_at_least(0, self, "max_validation_clips")

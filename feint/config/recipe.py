@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from feint.config.cluster import ClusterConfig
-from feint.config.data import DataConfig
+from feint.config.data import DataConfig, is_webdataset
 from feint.config.evaluation import EvalConfig
 from feint.config.fields import build, leaf_fields, nest
 from feint.config.negatives import NegativesConfig
@@ -34,7 +34,8 @@ class Recipe:
     cluster: ClusterConfig = field(default_factory=ClusterConfig)
 
     def __post_init__(self) -> None:
-        for key in () if self.data.dataset and not self.data.annotations else ("annotations", "videos"):
+        has_videos = is_webdataset(self.data.annotations) if self.data.annotations else self.data.dataset
+        for key in () if has_videos else ("annotations", "videos"):
             if getattr(self.data, key) is None:
                 raise InputError(f"data.{key} is required. Set it in the recipe, or pass --data.{key} PATH.")
         for name in self.data.test_ids.keys() - self.data.test.keys():
@@ -108,7 +109,9 @@ def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
 
     def anchor(value: Any, only_existing: bool) -> Any:
         if isinstance(value, dict) and not only_existing:
-            return {name: anchor(item, False) if isinstance(item, str) else item for name, item in value.items()}
+            return {
+                name: anchor(item, False) if isinstance(item, str) else item for name, item in value.items()
+            }
         if not isinstance(value, str) or value in ("", "null", "~") or "://" in value:
             return value
         path = folder / Path(value).expanduser()

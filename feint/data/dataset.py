@@ -11,7 +11,7 @@ import numpy as np
 import simplejpeg
 
 from feint.data.shards import FORMAT_VERSION, MANIFEST
-from feint.data.store import Store
+from feint.data.store import open_store
 from feint.errors import InputError
 from feint.records import Clip, Negative, Question, Sample
 
@@ -40,7 +40,7 @@ class Dataset:
     """A prepared dataset. Opening one reads only its manifest, however large it is."""
 
     def __init__(self, location: str | Path) -> None:
-        self.store = Store(str(location))
+        self.store = open_store(str(location))
         self.reload()
 
     def reload(self) -> None:
@@ -92,8 +92,7 @@ class Dataset:
 
     def verify(self, corpus: str | None = None) -> None:
         """Stop now, not in mid-run, if a shard is missing or cut short."""
-        for shard in self._listing(corpus)["shards"]:
-            self.store.path(shard)
+        self.store.verify(self._listing(corpus)["shards"])
 
     def shard_range(self, shard: int) -> range:
         return range(self.shard_starts[shard], self.shard_starts[shard + 1])
@@ -137,10 +136,10 @@ class Dataset:
         self, number: int, corpus: str | None, names: Sequence[str], read: Callable[[bytes], Any]
     ) -> list[Any]:
         shard = int(np.searchsorted(self.shard_starts, number, side="right")) - 1
-        path = self.store.path(self._listing(corpus)["shards"][shard])
+        listing = self._listing(corpus)["shards"][shard]
         found: dict[str, Any] = {}
         try:
-            with path.open("rb") as file:
+            with self.store.open(listing) as file:
                 file.seek(int(self.index(corpus)["offset"][number]))
                 while len(found) < len(set(names)):
                     member = tarfile.TarInfo.frombuf(file.read(tarfile.BLOCKSIZE), "utf-8", "strict")
@@ -150,6 +149,6 @@ class Dataset:
                     file.seek(following)
         except (tarfile.TarError, ValueError) as error:
             raise InputError(
-                f"{path} is damaged at sample {number} ({error}). Copy or prepare it again."
+                f"{self}/{listing['file']} is damaged at sample {number} ({error}). Copy or prepare it again."
             ) from error
         return [found[name] for name in names]

@@ -3,7 +3,7 @@
 import os
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
 from itertools import islice, repeat
@@ -54,8 +54,10 @@ def prepare(
     # A text-only dataset keeps the file's order; with videos, each file's clips are decoded together.
     shards = _plan(samples, settings.clips_per_shard, by_video=videos is not None)
     files = {video: _fingerprint(path) for video, path in paths.items()}
-    digests = [digest([stored, [(sample_json(s), files.get(s.clip.video)) for s in shard]]) for shard in shards]
-    if _is_current(out, digest(digests), overwrite):
+    digests = [
+        digest([stored, [(sample_json(s), files.get(s.clip.video)) for s in shard]]) for shard in shards
+    ]
+    if is_current(out, digest(digests), overwrite):
         return Dataset(out)
 
     writer = ShardWriter(out, "clips", digests)
@@ -65,24 +67,25 @@ def prepare(
     if videos:
         jobs = ((paths[sample.clip.video], sample.clip) for sample in todo)
         frames = decode_packed(
-            jobs, settings.frames, settings.size, partial(_jpegs, settings.quality), settings.workers
+            jobs, settings.frames, settings.size, partial(jpeg_frames, settings.quality), settings.workers
         )
         frames = track(frames, "Preparing clips", len(todo))
     left_out: list[dict[str, Any]] = []
     for shard in pending:
         notes: dict[str, list[Any]] = {"left_out": [], "rows": []}
-        writer.write(shard, _members(shards[shard], islice(frames, len(shards[shard])), notes), notes)
+        decoded = zip(shards[shard], islice(frames, len(shards[shard])), strict=True)
+        writer.write(shard, shard_members(decoded, notes), notes)
         left_out += notes["left_out"]
-        _require_enough(left_out, len(samples), settings, annotations)
+        require_enough(left_out, len(samples), settings, annotations)
 
     with writer.receipts() as receipts:
         if receipts:
             left_out = [entry for receipt in receipts for entry in receipt["left_out"]]
-            _require_enough(left_out, len(samples), settings, annotations)
+            require_enough(left_out, len(samples), settings, annotations)
             empty_captions = len(rows) - sum(len(sample.captions) for sample in samples)
             head = {"format_version": FORMAT_VERSION, "digest": digest(digests), "settings": stored}
-            _publish(writer, receipts, head, left_out, empty_captions)
-    return Dataset(out) if _is_current(out, digest(digests), overwrite) else None
+            publish(writer, receipts, head, left_out, empty_captions)
+    return Dataset(out) if is_current(out, digest(digests), overwrite) else None
 
 
 def _find_videos(
@@ -93,7 +96,7 @@ def _find_videos(
     missing = [
         {"video": s.clip.video, "reason": f"not in {videos}"} for s in samples if not paths[s.clip.video]
     ]
-    _require_enough(missing, len(samples), settings, annotations)
+    require_enough(missing, len(samples), settings, annotations)
     return paths
 
 
@@ -119,7 +122,7 @@ def _fingerprint(path: Path | None) -> str | None:
         return f"{size} {zlib.crc32(head + file.read())}"
 
 
-def _is_current(out: Path, wanted: str, overwrite: bool) -> bool:
+def is_current(out: Path, wanted: str, overwrite: bool) -> bool:
     if out.is_file():
         raise InputError(f"{out} is a file, but a dataset is a folder. Choose another name.")
     if not (out / MANIFEST).exists():
@@ -139,7 +142,7 @@ def _is_current(out: Path, wanted: str, overwrite: bool) -> bool:
     return True
 
 
-def _jpegs(quality: int, frames: list[np.ndarray]) -> list[bytes]:
+def jpeg_frames(quality: int, frames: list[np.ndarray]) -> list[bytes]:
     distinct = {id(frame): frame for frame in frames}
     encoded = {
         key: simplejpeg.encode_jpeg(frame, quality, colorsubsampling="420") for key, frame in distinct.items()
@@ -147,10 +150,10 @@ def _jpegs(quality: int, frames: list[np.ndarray]) -> list[bytes]:
     return [encoded[id(frame)] for frame in frames]
 
 
-def _members(
-    samples: Sequence[Sample], frames: Iterator[list[bytes] | Unreadable], notes: dict[str, list[Any]]
+def shard_members(
+    decoded: Iterable[tuple[Sample, list[bytes] | Unreadable]], notes: dict[str, list[Any]]
 ) -> Iterator[dict[str, bytes]]:
-    for sample, jpegs in zip(samples, frames, strict=True):
+    for sample, jpegs in decoded:
         if isinstance(jpegs, Unreadable):
             notes["left_out"].append({**asdict(sample.clip), "reason": jpegs.reason})
             continue
@@ -169,8 +172,8 @@ def _listed(left_out: Sequence[dict[str, Any]]) -> str:
     return "".join(lines) + (f"\n  and {rest} more" if rest > 0 else "")
 
 
-def _require_enough(
-    left_out: Sequence[dict[str, Any]], total: int, settings: PrepareConfig, annotations: Path
+def require_enough(
+    left_out: Sequence[dict[str, Any]], total: int, settings: PrepareConfig, annotations: Path | str
 ) -> None:
     if len(left_out) > settings.max_unreadable * total or len(left_out) == total:
         raise InputError(
@@ -179,7 +182,7 @@ def _require_enough(
         )
 
 
-def _publish(
+def publish(
     writer: ShardWriter,
     receipts: list[dict[str, Any]],
     head: dict[str, Any],
