@@ -1,0 +1,205 @@
+"""The one chat client: any OpenAI-compatible endpoint, or a transformers model in this process."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from feint.config.negatives import ChatConfig
+from feint.errors import InputError
+from feint.files import digest
+from feint.journal import Journal, cache_folder
+from feint.progress import track
+
+Messages = Sequence[Mapping[str, Any]]
+"""One conversation in the OpenAI layout. For an endpoint, `content` may be a list of text and image parts."""
+
+FAILED = "request failed"
+MAX_FAILURES_IN_A_ROW = 20
+
+
+class Reply(NamedTuple):
+    text: str
+    problem: str = ""
+    """Why there is no text: an empty reply, a cut-off reply, or a request that failed."""
+
+
+@contextmanager
+def loading(name: str, what: str) -> Iterator[None]:
+    """Turn a failure to load a model into a message that names it."""
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"Cannot load {name} as a {what}: {cause} Check the name or folder.") from error
+
+
+class ChatClient:
+    """Answers conversations concurrently, and never asks the same thing twice."""
+
+    def __init__(self, model: str, settings: ChatConfig, cache: Path | None = None) -> None:
+        self.model, self.settings = model, settings
+        # The endpoint is no part of the key: on a cluster the same model moves from node to node.
+        name = digest([model, settings.temperature, settings.max_reply_tokens])
+        self.journal = Journal(cache_folder(cache) / "replies" / name)
+        self._failures_in_a_row = 0
+        self._answered = False
+
+    def unanswered(self, conversations: Sequence[Messages]) -> dict[str, Messages]:
+        """The distinct conversations that have no saved reply, by key."""
+        self.journal.refresh()
+        return {
+            key: messages
+            for messages in conversations
+            if (key := digest(messages)) not in self.journal.entries
+        }
+
+    def complete(self, conversations: Sequence[Messages]) -> list[Reply]:
+        """One reply for each conversation, in order. A failed request is tried again by a later run."""
+        if pending := self.unanswered(conversations):
+            answers = (
+                self._ask_endpoint(pending) if self.settings.endpoint else self._ask_local_model(pending)
+            )
+            for _ in track(answers, "Asking the chat model", len(pending)):
+                pass
+        return [_validated(self.journal.entries.get(digest(messages))) for messages in conversations]
+
+    def check(self) -> None:
+        """Stop unless the endpoint answers and takes the key. It costs one token."""
+        if failure := self._request([{"role": "user", "content": "Hi"}], max_tokens=1)[1]:
+            raise self._unusable(failure)
+
+    def _ask_endpoint(self, pending: Mapping[str, Messages]) -> Iterator[None]:
+        waiting = iter(pending.items())
+        running: set[Future[str]] = set()
+        with ThreadPoolExecutor(self.settings.concurrency) as pool:
+            while True:
+                # Until one request succeeds they go singly, so a wrong key is sent once.
+                room = (self.settings.concurrency if self._answered else 1) - len(running)
+                running |= {pool.submit(self._ask_and_save, *request) for request in islice(waiting, room)}
+                if not running:
+                    return
+                done, running = wait(running, return_when=FIRST_COMPLETED)
+                for future in done:
+                    failure = future.result()
+                    self._answered |= not failure
+                    self._failures_in_a_row = self._failures_in_a_row + 1 if failure else 0
+                    if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
+                        raise self._unusable(failure)
+                    yield
+
+    def _ask_and_save(self, key: str, messages: Messages) -> str:
+        answer, failure = self._request(messages, self.settings.max_reply_tokens)
+        if not failure:
+            self.journal.save(key, answer)
+        return failure
+
+    def _request(self, messages: Messages, max_tokens: int) -> tuple[dict[str, Any], str]:
+        """The answer, or why there is none. The client itself retries, after the server's Retry-After."""
+        import openai
+
+        try:
+            completion = self._client.chat.completions.create(
+                model=self.model,
+                messages=messages,
+                temperature=self.settings.temperature,
+                max_tokens=max_tokens,
+            )
+            choice = completion.choices[0]
+            return {
+                "text": self._without_key(choice.message.content or ""),
+                "cut": choice.finish_reason == "length",
+            }, ""
+        except (openai.AuthenticationError, openai.PermissionDeniedError) as error:
+            raise InputError(
+                f"{self.settings.endpoint} rejected the key (HTTP {error.status_code}). "
+                f"Set ${self.settings.key_variable} to a valid one."
+            ) from None
+        except openai.NotFoundError:
+            raise self._unusable(f"it knows no model {self.model}, or no such path") from None
+        except openai.OpenAIError as error:
+            if type(error) is openai.APIConnectionError and not self._answered:
+                raise self._unusable("no connection") from None
+            return {}, self._without_key(str(error))[:200]
+        except (AttributeError, LookupError, TypeError, ValueError):
+            return {}, "its answer is no chat completion"
+
+    def _unusable(self, cause: str) -> InputError:
+        return InputError(
+            f"{self.settings.endpoint} does not answer: {cause}. "
+            "Check the server and the URL, then run again; replies so far are saved."
+        )
+
+    def _without_key(self, text: str) -> str:
+        # Short keys are the dummies of local servers, and may be ordinary words.
+        return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
+
+    @cached_property
+    def _key(self) -> str:
+        key = os.environ.get(self.settings.key_variable, "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise InputError(f"${self.settings.key_variable} holds characters that no key has. Set it again.")
+        return key
+
+    @cached_property
+    def _client(self) -> Any:
+        import openai
+
+        return openai.OpenAI(
+            base_url=self.settings.endpoint,
+            api_key=self._key or "none",
+            max_retries=self.settings.retries,
+            timeout=self.settings.timeout_seconds,
+        )
+
+    def _ask_local_model(self, pending: Mapping[str, Messages]) -> Iterator[None]:
+        import torch
+
+        tokenizer, model = self._local_model
+        temperature, size = self.settings.temperature, self.settings.concurrency
+        sampling = {"do_sample": True, "temperature": temperature} if temperature else {"do_sample": False}
+        stops = torch.tensor(
+            model.generation_config.eos_token_id or tokenizer.eos_token_id, device=model.device
+        )
+        keys = list(pending)
+        for batch in (keys[start : start + size] for start in range(0, len(keys), size)):
+            inputs = tokenizer.apply_chat_template(
+                [pending[key] for key in batch],
+                add_generation_prompt=True,
+                padding=True,
+                return_tensors="pt",
+                return_dict=True,
+            ).to(model.device)
+            outputs = model.generate(**inputs, max_new_tokens=self.settings.max_reply_tokens, **sampling)
+            for key, ids in zip(batch, outputs[:, inputs["input_ids"].shape[1] :], strict=True):
+                text = tokenizer.decode(ids, skip_special_tokens=True)
+                self.journal.save(key, {"text": text, "cut": not torch.isin(ids, stops).any().item()})
+                yield
+
+    @cached_property
+    def _local_model(self) -> tuple[Any, Any]:
+        import torch
+        from transformers import AutoModelForCausalLM, AutoTokenizer
+
+        on_gpu = torch.cuda.is_available()
+        with loading(self.model, "local chat model (no endpoint is set)"):
+            tokenizer = AutoTokenizer.from_pretrained(self.model, padding_side="left")
+            tokenizer.get_chat_template()
+            model = AutoModelForCausalLM.from_pretrained(
+                self.model, dtype="auto" if on_gpu else torch.float32
+            )
+        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+        return tokenizer, model.to("cuda" if on_gpu else "cpu")
+
+
+def _validated(answer: Mapping[str, Any] | None) -> Reply:
+    if answer is None:
+        return Reply("", FAILED)
+    if answer["cut"]:
+        return Reply("", "cut-off reply")
+    text = answer["text"].rpartition("</think>")[2].partition("<think>")[0].strip()  # reasoning is no answer
+    return Reply(text, "" if text else "empty reply")

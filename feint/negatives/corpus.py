@@ -1,0 +1,80 @@
+"""Writing a dataset's negative corpus, a shard at a time."""
+
+from contextlib import nullcontext
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from feint.config.negatives import NegativesConfig
+from feint.data.corpus import CorpusWriter
+from feint.data.dataset import Dataset
+from feint.files import digest, file_digest
+from feint.journal import cache_folder
+from feint.negatives.census import draw, items_of
+from feint.negatives.preflight import check_files
+from feint.progress import note
+from feint.records import WHOLE, Part
+
+METHOD_VERSION = 1
+"""Raised whenever the same settings would give other negatives."""
+
+
+def identity(settings: NegativesConfig) -> dict[str, Any]:
+    """The settings that decide the output. Prompts and graphs count by content, wherever they lie."""
+    chat = {"temperature": settings.chat.temperature, "max_reply_tokens": settings.chat.max_reply_tokens}
+    with_amr = settings.parser_name != "tagger"
+    return {
+        "method_version": METHOD_VERSION,
+        **{key: value for key, value in asdict(settings).items() if key != "cache"},
+        "model": settings.model_name,
+        "parser": settings.parser_name,
+        "amr_model": settings.amr_model.resolve().name if with_amr and settings.amr_model else None,
+        "amr_graphs": _content(settings.amr_graphs) if with_amr else None,
+        "prompt": _content(settings.prompt),
+        "chat": None if settings.generator == "mask" else chat,
+    }
+
+
+def _content(path: Path | None) -> str | None:
+    return None if path is None else file_digest(path) if path.is_file() else path.name
+
+
+def corpus_name(settings: NegativesConfig) -> str:
+    """The name under which a dataset lists the corpus of these settings."""
+    generator = settings.generator if settings.generator in ("mask", "chat") else "custom"
+    return f"{generator}{'' if settings.selection else '-unfiltered'}-{digest(identity(settings))[:8]}"
+
+
+def write_corpus(dataset: Dataset, settings: NegativesConfig, part: Part = WHOLE) -> str:
+    """Write whichever of this part's shards are missing, and return the corpus's name.
+
+    The dataset lists the corpus once every part has finished.
+    """
+    name = corpus_name(settings)
+    if name in dataset.corpora:
+        return name
+    writer = CorpusWriter(dataset, name, identity(settings))
+    if pending := writer.pending(part):
+        check_files(settings)
+        from feint.negatives.selection import Selector
+
+        sample = draw(dataset.samples()) if settings.selection else []
+        # Parallel jobs take turns on the sample where the first one's results are saved for the rest.
+        saved = settings.generator == "chat" or (settings.parser_name == "amr" and settings.amr_model)
+        with (
+            FileLock(cache_folder(settings.cache) / f"{name}-{dataset.digest}.lock")
+            if saved
+            else nullcontext()
+        ):
+            selector = Selector(settings, sample)
+        for done, shard in enumerate(pending, start=1):
+            samples = list(dataset.samples(shard))
+            negatives, counts = selector.negatives(items_of(samples))
+            remaining = iter(negatives)
+            writer.write(shard, [list(islice(remaining, len(each.captions))) for each in samples], +counts)
+            note(f"Negatives: {done} of {len(pending)} shards written")
+    writer.finish()
+    return name

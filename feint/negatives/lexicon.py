@@ -1,0 +1,157 @@
+"""English words: their forms, from lemminflect's tables, and the verbs that mean alike."""
+
+import csv
+import gzip
+import re
+from collections import defaultdict
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+WORD = re.compile(r"[^\W_]+(?:[-'’][^\W_]+)*")
+VERB_FORMS = ("VB", "VBD", "VBN", "VBG", "VBZ")
+NOUN_FORMS = ("NN", "NNS")
+FORMS = {"action": VERB_FORMS, "object": NOUN_FORMS}
+
+
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+BE = word_set("am is are was were be been being isn't aren't wasn't weren't")
+HAVE = word_set("have has had having")
+MODALS = word_set("can could will would shall should may might must cannot can't won't don't doesn't didn't")
+SINGULAR_DETERMINERS = word_set("a an another each every one this")
+PLURAL_DETERMINERS = word_set(
+    "two three four five six seven eight nine ten several many few these those both various multiple"
+)
+DETERMINERS = (
+    SINGULAR_DETERMINERS | PLURAL_DETERMINERS | word_set("the some any no his her its their my your our")
+)
+PREPOSITIONS = word_set(
+    "about above across after against along among around at before behind below beneath beside between by down "
+    "during for from in inside into like near of off on onto out outside over past through throughout to "
+    "toward towards under underneath up upon via with within without"
+)
+SUBJECTS = word_set(
+    "i you he she it we they someone somebody something anything everything nothing everyone everybody nobody who which that"
+)
+OBJECTS = word_set("me him her them us it himself herself itself themselves something someone")
+CONJUNCTIONS = word_set("and or but then")
+SUBORDINATORS = word_set("while whilst as when where because if how what why until so although whether")
+ADVERBS = word_set("not also just still now again very all together always never almost there here away")
+FUNCTION_WORDS = (
+    BE
+    | HAVE
+    | MODALS
+    | DETERMINERS
+    | PREPOSITIONS
+    | SUBJECTS
+    | OBJECTS
+    | CONJUNCTIONS
+    | SUBORDINATORS
+    | ADVERBS
+)
+
+VAGUE_VERBS = word_set(
+    "appear attempt be become begin call cause come contain continue depict display do end engage enjoy feature "
+    "find get go happen have include involve keep know learn let like look love mean miss name need regard relate "
+    "remember see seem show showcase start stay think try use want wonder"
+)
+"""Verbs that are true of almost any clip or name nothing visible, so they make no negative."""
+
+
+VAGUE_NOUNS = word_set(
+    "person people individual human adult character figure group thing item object stuff something one other "
+    "video clip footage scene image picture front top side kind type lot"
+)
+VAGUE = {"action": VAGUE_VERBS, "object": VAGUE_NOUNS}
+
+
+class Entry(NamedTuple):
+    """One reading of a word."""
+
+    lemma: str
+    form: str
+    """A Penn Treebank tag."""
+
+
+@cache
+def inflections() -> dict[Entry, tuple[str, ...]]:
+    """The spellings of every form of every word, the usual one first."""
+    # Importing lemminflect would import spaCy and torch, where installed, to read these two files.
+    spec = find_spec("lemminflect")
+    assert spec and spec.origin
+    resources = Path(spec.origin).parent / "resources"
+    tags = {"verb": VERB_FORMS, "noun": NOUN_FORMS, "adj": ("JJ", "JJR", "JJS"), "adv": ("RB", "RBR", "RBS")}
+    table = {}
+    with gzip.open(resources / "infl_lu.csv.gz", "rt", encoding="utf-8") as file:
+        for lemma, category, *forms in csv.reader(file):
+            if category in tags and lemma.islower():
+                if category == "verb":
+                    forms[1] = forms[1] or forms[0]
+                for tag, spellings in zip(tags[category], [lemma, *forms], strict=False):
+                    if spellings:
+                        table[Entry(lemma, tag)] = tuple(spellings.split("/"))
+    with (resources / "infl_overrides.csv").open(encoding="utf-8") as file:
+        for lemma, tag, spelling in csv.reader(file):
+            if tag == "VBN" and (entry := Entry(lemma, tag)) in table:
+                table[entry] = (spelling, *table[entry])
+    return table
+
+
+@cache
+def _readings() -> dict[str, list[Entry]]:
+    readings = defaultdict(list)
+    for entry, spellings in inflections().items():
+        for spelling in dict.fromkeys(spellings):
+            readings[spelling].append(entry)
+    return dict(readings)
+
+
+def known_words() -> list[str]:
+    return sorted(_readings().keys() | FUNCTION_WORDS)
+
+
+def is_known(word: str) -> bool:
+    return word in _readings() or word in FUNCTION_WORDS
+
+
+def readings(word: str, prefix: str) -> list[Entry]:
+    """The readings of a lower-case word whose tag starts with `prefix`: VB, NN, JJ or RB."""
+    return [entry for entry in _readings().get(word, ()) if entry.form.startswith(prefix)]
+
+
+def verb_readings(word: str) -> list[Entry]:
+    """The word as a verb, the likeliest lemma first. An unknown word in -ing is taken for one."""
+    found = readings(word, "VB")
+    if not is_known(word) and word.endswith("ing") and len(word) > 5 and word.isascii():
+        stem = word[:-3]
+        stems = [
+            lemma for lemma in (stem, stem + "e", stem[:-1]) if lemma in synonyms() or readings(lemma, "VB")
+        ]
+        found = [Entry(stems[0] if stems else stem, "VBG")]
+    # "fell" and "found" are more often forms of a common verb than verbs of their own.
+    return sorted(
+        found, key=lambda entry: (entry.lemma not in synonyms(), entry.form != "VB", len(entry.lemma))
+    )
+
+
+def inflect(lemma: str, form: str) -> str | None:
+    spellings = inflections().get(Entry(lemma, form))
+    return spellings[0] if spellings else None
+
+
+@cache
+def synonyms() -> dict[str, frozenset[str]]:
+    """For each common verb, the verbs that can describe the same event, itself included."""
+    related = defaultdict(set)
+    for line in Path(__file__).with_name("verbs.txt").read_text(encoding="utf-8").splitlines():
+        if not line.startswith("#"):
+            general, _, specific = line.partition(":")
+            for verb in general.split():
+                for other in (general + specific).split():
+                    related[verb].add(other)
+                    related[other].update((verb, other))
+    return {verb: frozenset(others) for verb, others in related.items()}

@@ -1,0 +1,63 @@
+"""A masked language model that scores words at one mask."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import AutoModelForMaskedLM, AutoTokenizer
+
+from feint.errors import InputError
+from feint.llm import loading
+from feint.negatives.batching import device, equal_length_batches
+from feint.progress import track
+
+
+class MaskedModel:
+    """Any transformers masked model, with its output layer applied at the mask alone."""
+
+    def __init__(self, name: str) -> None:
+        with loading(name, "masked language model"):
+            self.tokenizer = AutoTokenizer.from_pretrained(name)
+            model, report = AutoModelForMaskedLM.from_pretrained(name, output_loading_info=True)
+        if report["missing_keys"] or self.tokenizer.mask_token is None:
+            raise InputError(
+                f"{name} has no trained mask-filling head. Name a model such as FacebookAI/roberta-base."
+            )
+        self.model = model.to(device()).eval()
+        # RoBERTa spends two of its positions on padding.
+        self.max_tokens = min(
+            self.tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", 514) - 2
+        )
+
+    def masked(self, caption: str, start: int, end: int) -> str:
+        """The caption with a span masked, and a full stop, without which a last mask is filled with one."""
+        mask = self.tokenizer.mask_token
+        before, after = (side.replace(mask, " ") for side in (caption[:start], caption[end:].rstrip()))
+        return before + mask + after + ("" if after.endswith((".", "!", "?")) else ".")
+
+    def pieces(self, words: Sequence[str]) -> list[list[int]]:
+        """The tokens of each word in mid-sentence."""
+        spaced = [" " + word for word in words]
+        return self.tokenizer(spaced, add_special_tokens=False)["input_ids"] if spaced else []
+
+    @torch.inference_mode()
+    def logits(self, texts: Sequence[str]) -> Iterator[tuple[list[int], Tensor]]:
+        """Batches of positions in `texts` and their (B, vocabulary) logits. Texts too long are left out."""
+        rows = self.tokenizer(list(texts))["input_ids"] if texts else []
+        batches = [
+            batch
+            for batch in equal_length_batches(list(map(len, rows)))
+            if len(rows[batch[0]]) <= self.max_tokens
+        ]
+        for batch in track(batches, "Filling masks", len(batches)):
+            yield batch, self._at_mask(torch.tensor([rows[row] for row in batch], device=self.model.device))
+
+    def _at_mask(self, ids: Tensor) -> Tensor:
+        positions = (ids == self.tokenizer.mask_token_id).int().argmax(dim=1)
+
+        def keep_mask(_module: Any, _inputs: Any, output: Any) -> None:
+            output.last_hidden_state = output.last_hidden_state[torch.arange(len(ids)), positions, None]
+
+        with self.model.base_model.register_forward_hook(keep_mask):
+            return self.model(input_ids=ids, return_dict=True).logits[:, 0].float()

@@ -1,0 +1,48 @@
+"""What a parser finds in a caption."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from feint.negatives.lexicon import WORD, is_known
+
+MAX_CAPTION_CHARACTERS = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """An action or object: `caption[start:end]` is its text."""
+
+    text: str
+    start: int
+    end: int
+    lemma: str
+    """The dictionary form of the main verb, or of the noun."""
+    form: str
+    """Its Penn Treebank tag, such as VBG or NNS."""
+
+
+@dataclass(frozen=True, slots=True)
+class Parse:
+    caption: str
+    actions: tuple[Span, ...] = ()
+    objects: tuple[Span, ...] = ()
+    problem: str = ""
+    """Why the caption could not be parsed, if it could not."""
+
+
+class CaptionParser(Protocol):
+    """Finds actions and objects. A class named in `parser` is built with the NegativesConfig."""
+
+    def parse(self, captions: Sequence[str]) -> list[Parse]:
+        """One result for each caption, in order."""
+
+
+def screen(caption: str) -> str:
+    """Why no parser should be given this caption, or nothing."""
+    if len(caption) > MAX_CAPTION_CHARACTERS:
+        return "too long"
+    words = [word for word in WORD.findall(caption.lower()) if not word.isdigit()]
+    if not words:
+        return "empty"
+    return "not English" if 2 * sum(map(is_known, words)) < len(words) else ""

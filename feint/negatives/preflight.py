@@ -1,0 +1,24 @@
+"""What would stop a corpus, found before any long work."""
+
+from feint.config.negatives import NegativesConfig
+from feint.imports import import_named
+from feint.llm import ChatClient
+from feint.negatives.amr import check_amr
+from feint.negatives.chat import read_prompt
+
+
+def check_files(settings: NegativesConfig) -> None:
+    """Stop on a missing extra, AMR folder or class, or a bad prompt. Loads no model and sends nothing."""
+    if settings.parser_name == "amr":
+        check_amr(settings)
+    if settings.generator == "chat":
+        read_prompt(settings.prompt)
+    for name in {settings.parser_name, settings.generator} - {"tagger", "amr", "mask", "chat"}:
+        import_named(name)
+
+
+def preflight(settings: NegativesConfig) -> None:
+    """`check_files`, and a one-token request that proves the endpoint, its model and the key."""
+    check_files(settings)
+    if settings.generator == "chat" and settings.chat.endpoint:
+        ChatClient(settings.model_name, settings.chat, settings.cache).check()
