@@ -1,0 +1,150 @@
+"""`feint segment`: a long recording as labelled time segments."""
+
+from pathlib import Path
+
+from feint.config.segment import SegmentConfig
+from feint.config.temporal import FEATURE_CACHE
+from feint.errors import InputError
+from feint.files import refuse_overwrite, write_json
+from feint.imports import require_extra
+from feint.progress import note
+
+
+def train(
+    labels: Path,
+    *,
+    videos: Path,
+    out: Path,
+    settings: SegmentConfig,
+    fps: float | None = None,
+    label_column: str | None = None,
+    validation_ids: Path | None = None,
+    test_ids: Path | None = None,
+    ablate: bool = False,
+    cache: Path = FEATURE_CACHE,
+    json: Path | None = None,
+    trust: bool = False,
+    overwrite: bool = False,
+) -> None:
+    """Learn to cut recordings into labelled segments.
+
+    Args:
+        labels: A video,start,end,label table, an EPIC-KITCHENS CSV, or a folder of files with a label
+            for each frame. Time that no row covers is background.
+        videos: The folder of videos, or of .npy files with features for each frame.
+        out: The model folder to write.
+        fps: Frames a second in frame labels and feature files.
+        label_column: The table's column to learn, such as noun; otherwise label, or EPIC's verb.
+        validation_ids: A list of the videos to validate on, in place of a share.
+        test_ids: A list of videos to report on and never learn from, such as test.split1.bundle.
+        ablate: Also compare pretrained with finetuned pooling, and a linear classifier with XGBoost.
+        cache: Where the frozen features are kept for the next run.
+        json: Write the figures here.
+        trust: Let the encoder's folder import the Python class that it names.
+        overwrite: Replace the model in OUT.
+    """
+    _check(fps, needs_extra=True)
+    from feint.tools.segment.labels import read_labels
+    from feint.tools.segment.scoring import table
+
+    read = read_labels(labels, label_column)
+    from feint.tools.folder import check_destination
+    from feint.tools.segment import training
+
+    check_destination(out, "segment", overwrite)
+    parts = training.split(read, settings.validation, validation_ids, test_ids)
+    if ablate and not (parts[1] or parts[2]):
+        raise InputError("--ablate needs held-out videos. Label more, or list some with --test-ids.")
+    note("Videos: {} to train on, {} to validate on, {} to test on.".format(*map(len, parts)))
+    material = training.encode(read, parts, videos, settings, cache, fps, trust)
+    model = training.train(material, settings)
+    model.save(out)
+    note(f"Wrote {out}.")
+    results: dict[str, object] = {"videos": dict(zip(("training", "validation", "test"), parts, strict=True))}
+    if material.measured:
+        rows = training.ablate(material, model) if ablate else {}
+        figures = training.measure(model, material.measured)
+        results |= {"test" if material.test else "validation": figures} | (
+            {"ablation": rows} if ablate else {}
+        )
+        kind = "test videos" if material.test else "validation videos, which also tuned the model"
+        print(f"On {len(material.measured)} {kind}:\n{table(rows | {'this model': figures})}")
+    if json:
+        write_json(json, results)
+
+
+def predict(
+    model: Path,
+    *videos: Path,
+    out: tuple[Path, ...] = (),
+    cache: Path | None = None,
+    trust: bool = False,
+    overwrite: bool = False,
+) -> None:
+    """Cut recordings into labelled segments, printed as CSV.
+
+    Args:
+        model: A folder that `feint segment train` wrote.
+        videos: Videos or .npy feature files, or folders of them.
+        out: Write a .csv, .json, .vtt (subtitles) or .png (timeline) file instead; repeat it for several.
+            A folder gets a .csv, .vtt and .png for each video.
+        cache: Keep the frozen features here for the next run.
+        trust: Let the model import the Python class of its encoder.
+        overwrite: Replace existing files.
+    """
+    _check(None, needs_extra=True)
+    from feint.tools.segment import outputs
+    from feint.tools.segment.encoders import ReadyFeatures
+    from feint.tools.segment.model import load
+    from feint.tools.segment.sources import list_recordings
+
+    loaded = load(model, trust)
+    paths = list_recordings(videos, features=isinstance(loaded.encoder, ReadyFeatures))
+    files = outputs.plan(out, list(paths))
+    for file in files:
+        refuse_overwrite(file, overwrite)
+    predictions = dict(loaded.predict(paths, cache))
+    for file, names in files.items():
+        outputs.write(file, {name: predictions[name] for name in names})
+    if not files:
+        print(outputs.as_csv(predictions), end="")
+
+
+def score(
+    truth: Path,
+    predicted: Path,
+    *,
+    json: Path | None = None,
+    background: tuple[str, ...] = (),
+    fps: float | None = None,
+    ids: Path | None = None,
+    label_column: str | None = None,
+) -> None:
+    """Score predicted segments: F1 at four overlaps, edit score and frame accuracy.
+
+    Args:
+        truth: A table of segments, a file with a label for each frame, or a folder of either.
+        predicted: The same; videos are matched by name.
+        json: Write the figures here, in percent.
+        background: Another label, such as SIL, to leave out of F1 and edit score as `background` is. Repeatable.
+        fps: Frames a second, to compare frame labels with times.
+        ids: A list of the videos to score, such as test.split1.bundle; otherwise all of TRUTH.
+        label_column: The column to score in a table that has it, such as noun.
+    """
+    _check(fps, needs_extra=False)
+    from feint.tools.segment.comparison import score_files
+    from feint.tools.segment.scoring import table
+    from feint.tools.segment.timeline import BACKGROUND
+
+    figures = score_files(truth, predicted, {BACKGROUND, *background}, fps, ids, label_column)
+    if json:
+        write_json(json, figures)
+    print(table({f"{figures['videos']} video{'s' * (figures['videos'] > 1)}": figures}))
+    print(f"Left out of F1 and edit score: {', '.join(figures['background'])}")
+
+
+def _check(fps: float | None, needs_extra: bool) -> None:
+    if fps is not None and not 0 < fps < float("inf"):
+        raise InputError(f"--fps is {fps:g}, but must be above 0.")
+    for module in ("xgboost", "sklearn") * needs_extra:
+        require_extra(module, "segment")

@@ -1,0 +1,57 @@
+"""Settings of `feint segment train`."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from feint.config.fields import require_at_least, require_share
+from feint.errors import InputError
+
+MAX_WINDOW_SECONDS = 600
+
+Smoothing = Literal["viterbi", "average"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SegmentConfig:
+    """How a recording is cut into windows, and how they are classified."""
+
+    encoder: str = "timm/resnet18.a1_in1k"
+    """The frozen encoder: a timm model, or any model that feint loads. Not used with .npy feature files."""
+    size: int | None = None
+    """The side of a timm model's input in pixels; its own if unset."""
+    window: float = 2.0
+    """Seconds that each window sees. Keep it near the length of the shortest actions."""
+    stride: float = 0.5
+    """Seconds between windows, and so the precision of the boundaries."""
+    frames: int = 8
+    """Frames in a window. A video model uses its own number."""
+    steps: int = 150
+    """The most steps of finetuning for the attention pooling; 0 leaves it as it is."""
+    learning_rate: float | None = None
+    """For that finetuning: 1e-4 for InternVideo2's pooling and 1e-3 for a new one if unset."""
+    rounds: int = 300
+    """The most boosting rounds."""
+    context: bool = True
+    """Show the trees the windows before and after, too."""
+    smoothing: Smoothing = "viterbi"
+    """viterbi decodes with learned transitions; average is the source's mean over windows."""
+    validation: float = 0.2
+    """The share of videos (of people, where a column names them) held out to stop training and tune smoothing."""
+    seed: int = 0
+    """Decides the batches, the first weights and the trees' sampling."""
+
+    def __post_init__(self) -> None:
+        require_at_least(0.01, self, "window", "stride")
+        require_at_least(1, self, "frames", "rounds")
+        require_at_least(32, self, "size")
+        require_at_least(0, self, "steps", "learning_rate", "seed")
+        require_share(self, "validation")
+        if not self.stride <= self.window <= MAX_WINDOW_SECONDS:
+            raise InputError(
+                f"window is {self.window:g}, but must be from the stride ({self.stride:g}) to {MAX_WINDOW_SECONDS}."
+            )
+
+    @property
+    def context_windows(self) -> int:
+        """How many strides away the neighbouring windows are: half a window, or 0 for none."""
+        return max(1, round(self.window / 2 / self.stride)) if self.context else 0

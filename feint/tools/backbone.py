@@ -1,0 +1,93 @@
+"""A frozen timm image model, and the cache that keeps each video from being encoded twice."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import timm
+import torch
+from torch import Tensor, nn
+
+from feint.data.features import FeatureCache
+from feint.data.transforms import Preprocessing, as_tensor
+from feint.errors import InputError
+from feint.eval.distributed import local_device
+from feint.models.encoder import weights_digest
+from feint.models.folder import write_weights
+from feint.tools.folder import load_weights
+
+WEIGHTS = "encoder.safetensors"
+
+
+def is_image_model(name: str) -> bool:
+    """Whether `name` is one of timm's own, such as timm/resnet18.a1_in1k, and not a path."""
+    return timm.is_model(name.removeprefix("timm/")) and not Path(name).exists()
+
+
+class ImageBackbone(nn.Module):
+    """Features of single frames. Frames are squashed, not cropped, since action happens at the edges too.
+
+    Args:
+        size: The side of the input in pixels; the model's own if unset.
+    """
+
+    def __init__(self, name: str, size: int | None = None, pretrained: bool = True) -> None:
+        super().__init__()
+        # Only names of timm's own classes pass, so a model folder cannot point at a hub or a file.
+        self.name = name.removeprefix("timm/")
+        if ":" in name or not timm.is_model(self.name):
+            raise InputError(f"{name} is not a timm model. Name one such as timm/resnet18.a1_in1k.")
+        try:
+            published = timm.get_pretrained_cfg(self.name, allow_unregistered=False)
+            size = size or published.input_size[-1]
+            fixed = {"img_size": size} if published.fixed_input_size else {}
+            self.network = timm.create_model(self.name, pretrained=pretrained, num_classes=0, **fixed)
+        except (RuntimeError, OSError) as error:
+            raise InputError(f"Cannot load {name}: {error}") from error
+        self.preprocessing = Preprocessing(size=size, fit="squash", mean=published.mean, std=published.std)
+        self.requires_grad_(False).eval().to(local_device())
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        """Write the weights, and return what `restore` needs beside them."""
+        write_weights(self.network.state_dict(), folder / WEIGHTS)
+        return {"timm": self.name, "size": self.preprocessing.size}
+
+    @classmethod
+    def restore(cls, folder: Path, described: dict[str, Any]) -> "ImageBackbone":
+        backbone = cls(described["timm"], described["size"], pretrained=False)
+        load_weights(backbone.network, folder / WEIGHTS)
+        return backbone
+
+    @torch.no_grad()
+    def vectors(self, frames: np.ndarray) -> Tensor:
+        """Decoded (N, H, W, 3) frames to the model's own pooled (N, D) features."""
+        return self.network(prepared(self, self.preprocessing, frames)).cpu()
+
+    @torch.no_grad()
+    def tokens(self, frames: np.ndarray) -> Tensor:
+        """Decoded (N, H, W, 3) frames to (N, tokens, D), row by row from the top."""
+        features = self.network.forward_features(prepared(self, self.preprocessing, frames))
+        if features.ndim == 4 and getattr(self.network, "output_fmt", "NCHW") == "NCHW":
+            features = features.permute(0, 2, 3, 1)
+        return features.flatten(1, -2)
+
+
+def prepared(model: nn.Module, preprocessing: Preprocessing, frames: np.ndarray) -> Tensor:
+    """Decoded (N, H, W, 3) frames as `model`'s input, on its device."""
+    return preprocessing.normalise(
+        preprocessing.resize(as_tensor(frames)).to(next(model.parameters()).device)
+    )
+
+
+def open_cache(
+    folder: Path, model: nn.Module, preprocessing: Preprocessing, *purpose: object
+) -> FeatureCache:
+    weights = weights_digest(model.state_dict().items())
+    return FeatureCache(folder.expanduser(), [weights, asdict(preprocessing), *purpose])
+
+
+def file_key(path: Path) -> list[object]:
+    """A cache key that changes when the file does."""
+    status = path.stat()
+    return [path.resolve(), status.st_size, status.st_mtime_ns]

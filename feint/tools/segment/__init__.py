@@ -1,0 +1,1 @@
+"""A long recording as labelled time segments, from little training data."""

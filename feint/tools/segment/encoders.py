@@ -1,0 +1,192 @@
+"""Three sources of frozen tokens: an image model, a video model and ready features.
+
+Each turns a recording into rows that are evenly spaced in time, each of a few tokens.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from itertools import islice, pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from feint.config.segment import SegmentConfig
+from feint.data.decoding import decode_clips
+from feint.data.features import FeatureCache
+from feint.data.video import duration_seconds
+from feint.errors import InputError
+from feint.eval.distributed import local_device
+from feint.models import folder as model_folder
+from feint.models.encoder import VideoTextEncoder
+from feint.models.internvideo2 import PoolingHead
+from feint.models.loading import load
+from feint.models.towers import TwoTowers
+from feint.records import Clip, Unreadable
+from feint.tools.arrays import open_features, read_features
+from feint.tools.backbone import ImageBackbone, is_image_model, open_cache, prepared
+
+BANDS = 4
+"""Each frame's tokens are averaged into this many horizontal bands, which keeps the cache small."""
+FRAMES_PER_SPAN = 4
+"""More would hold more frames in each decoding pass; fewer would scan the file more often."""
+SPANS_PER_BATCH = 4
+VIDEO_MODEL = "encoder"
+
+
+class Encoder(ABC):
+    row_seconds: float
+    rows_per_window: int
+    pooling: PoolingHead | None = None
+    """The encoder's own attention pooling, if it has one."""
+
+    def seconds(self, path: Path) -> float:
+        if path.suffix == ".npy":
+            raise InputError(f"{path}: this model was trained on videos, so it cannot take feature files.")
+        return duration_seconds(path)
+
+    @abstractmethod
+    def cache(self, folder: Path) -> FeatureCache: ...
+
+    @abstractmethod
+    def encode(self, path: Path, edges: np.ndarray, chunks: Sequence[range]) -> Iterator[Tensor]:
+        """(rows, tokens, D) for each chunk of rows, where row n lasts from `edges[n]` to `edges[n + 1]`."""
+
+    @abstractmethod
+    def save(self, folder: Path) -> dict[str, Any]:
+        """Write any weights, and return what `restore_encoder` needs beside them."""
+
+
+class FrameEncoder(Encoder):
+    """A row is a frame, which is encoded once however many windows see it."""
+
+    def __init__(self, backbone: ImageBackbone, settings: SegmentConfig) -> None:
+        self.backbone = backbone
+        self.row_seconds, self.rows_per_window = settings.window / settings.frames, settings.frames
+
+    def cache(self, folder: Path) -> FeatureCache:
+        return open_cache(folder, self.backbone, self.backbone.preprocessing, "bands", BANDS)
+
+    def encode(self, path: Path, edges: np.ndarray, chunks: Sequence[range]) -> Iterator[Tensor]:
+        # Spans are equally long, so the last one reaches back over frames that are then dropped.
+        last = len(edges) - 1 - FRAMES_PER_SPAN
+        firsts = [first for chunk in chunks for first in chunk[::FRAMES_PER_SPAN]]
+        spans = ((edges[min(first, last)], edges[min(first, last) + FRAMES_PER_SPAN]) for first in firsts)
+        decoded = _decoded(path, spans, FRAMES_PER_SPAN, self.backbone.preprocessing.size)
+        fresh = (frames[max(0, first - last) :] for first, frames in zip(firsts, decoded, strict=True))
+        for chunk in chunks:
+            ours, parts = islice(fresh, len(chunk[::FRAMES_PER_SPAN])), []
+            while batch := list(islice(ours, SPANS_PER_BATCH)):
+                parts.append(_averaged(self.backbone.tokens(np.concatenate(batch)), BANDS))
+            yield torch.cat(parts)
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        return self.backbone.save(folder)
+
+
+class ClipEncoder(Encoder):
+    """A row is a whole window, as a video model sees it."""
+
+    def __init__(self, model: VideoTextEncoder, settings: SegmentConfig) -> None:
+        self.model, self.window = model.to(local_device()), settings.window
+        self.row_seconds, self.rows_per_window = settings.stride, 1
+        self.has_tokens = isinstance(model, TwoTowers)
+        if self.has_tokens:
+            model.freeze("head", "frozen")
+            self.pooling = model.video.head if isinstance(model.video.head, PoolingHead) else None
+
+    def cache(self, folder: Path) -> FeatureCache:
+        return open_cache(folder, self.model.video, self.model.preprocessing, "windows", self.window, BANDS)
+
+    def encode(self, path: Path, edges: np.ndarray, chunks: Sequence[range]) -> Iterator[Tensor]:
+        centres = ((edges[row] + edges[row + 1]) / 2 for chunk in chunks for row in chunk)
+        spans = (
+            (max(0, centre - self.window / 2), min(edges[-1], centre + self.window / 2)) for centre in centres
+        )
+        decoded = _decoded(path, spans, self.model.preprocessing.frames, self.model.preprocessing.size)
+        for chunk in chunks:
+            ours, parts = islice(decoded, len(chunk)), []
+            while batch := list(islice(ours, self.model.clips_per_batch)):
+                parts.append(self._tokens(batch))
+            yield torch.cat(parts)
+
+    @torch.no_grad()
+    def _tokens(self, clips: list[np.ndarray]) -> Tensor:
+        frames = torch.stack([prepared(self.model, self.model.preprocessing, clip) for clip in clips])
+        tokens = self.model.video_trunk(frames) if self.has_tokens else self.model.embed_frames(frames)
+        return _averaged(tokens.reshape(len(clips), -1, tokens.shape[-1]), BANDS * frames.shape[1])
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        model_folder.save(self.model, folder / VIDEO_MODEL)
+        return {}
+
+
+class ReadyFeatures(Encoder):
+    """A row is the mean of a feature file's frames in its stretch of time."""
+
+    def __init__(self, fps: float, width: int, time_axis: int, settings: SegmentConfig) -> None:
+        self.fps, self.width, self.time_axis = fps, width, time_axis
+        self.row_seconds, self.rows_per_window = settings.window / settings.frames, settings.frames
+
+    def seconds(self, path: Path) -> float:
+        return len(self._frames(path)) / self.fps
+
+    def cache(self, folder: Path) -> FeatureCache:
+        return FeatureCache(folder.expanduser(), ["ready", self.width, self.time_axis])
+
+    def encode(self, path: Path, edges: np.ndarray, chunks: Sequence[range]) -> Iterator[Tensor]:
+        for chunk in chunks:
+            frames = self._frames(path)  # mapped anew, so that the pages already read are let go
+            cuts = np.arange(chunk.start, chunk.stop + 1) * len(frames) // (len(edges) - 1)
+            means = [frames[start : max(end, start + 1)].mean(0, np.float32) for start, end in pairwise(cuts)]
+            yield torch.from_numpy(read_features(path, np.stack(means)))[:, None]
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        return {"fps": self.fps, "width": self.width, "time_axis": self.time_axis}
+
+    def _frames(self, path: Path) -> np.ndarray:
+        if path.suffix != ".npy":
+            raise InputError(
+                f"{path}: this model was trained on .npy feature files, so it cannot take videos."
+            )
+        matrix = open_features(path)
+        if matrix.shape[1 - self.time_axis] != self.width:
+            expected = ("frames", self.width)[:: -1 if self.time_axis else 1]
+            raise InputError(
+                f"{path} has shape {matrix.shape}, but the model's files are {expected[0]} by {expected[1]}."
+            )
+        return matrix.T if self.time_axis else matrix
+
+
+def open_encoder(settings: SegmentConfig, trust: bool) -> Encoder:
+    if is_image_model(settings.encoder):
+        return FrameEncoder(ImageBackbone(settings.encoder, settings.size), settings)
+    if settings.size:
+        raise InputError(
+            f"--size is for timm models, and {settings.encoder} has a size of its own. Leave it out."
+        )
+    return ClipEncoder(load(settings.encoder, trust), settings)
+
+
+def restore_encoder(folder: Path, described: dict[str, Any], settings: SegmentConfig, trust: bool) -> Encoder:
+    if "timm" in described:
+        return FrameEncoder(ImageBackbone.restore(folder, described), settings)
+    if "fps" in described:
+        return ReadyFeatures(described["fps"], described["width"], described["time_axis"], settings)
+    return ClipEncoder(model_folder.read(folder / VIDEO_MODEL, trust), settings)
+
+
+def _decoded(path: Path, spans: Iterator[tuple[float, float]], count: int, size: int) -> Iterator[np.ndarray]:
+    clips = ((path, Clip(path.name, float(start), float(end))) for start, end in spans)
+    for frames in decode_clips(clips, count, size):
+        if isinstance(frames, Unreadable):
+            raise InputError(f"Cannot read {path}: {frames.reason}. Repair or remove it.")
+        yield frames
+
+
+def _averaged(tokens: Tensor, most: int) -> Tensor:
+    """(N, S, D) tokens as at most `most` means of consecutive ones, at half the bytes."""
+    return functional.adaptive_avg_pool1d(tokens.mT, min(most, tokens.shape[1])).mT.to("cpu", torch.bfloat16)

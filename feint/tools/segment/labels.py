@@ -1,0 +1,140 @@
+"""Segment labels from tables (one's own, EPIC-KITCHENS, predictions) and from a label for each frame."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from pathlib import Path
+
+from feint.data.ids import VIDEO_COLUMNS, read_ids, video_key
+from feint.data.tables import JSON_SUFFIXES, Row, column_name, read_rows, read_text
+from feint.errors import InputError, suggestion
+from feint.tools.labelled import GROUP_COLUMNS, LABEL_COLUMNS
+from feint.tools.segment.timeline import Segment
+from feint.tools.spreadsheet import from_cell
+
+START_COLUMNS = ("start", "start_time", "start_timestamp", "start_seconds")
+END_COLUMNS = ("end", "end_time", "stop", "stop_timestamp", "end_seconds")
+FPS_ADVICE = "Pass --fps, the frames a second: 15 for Breakfast and GTEA, 30 for 50Salads."
+
+_TABLE_SUFFIXES = (".csv", ".tsv", *JSON_SUFFIXES)
+_NOT_LABELS = (".vtt", ".png", ".npy", ".md", ".bundle")
+
+
+@dataclass
+class Labels:
+    """What one file says of one video."""
+
+    video: str
+    place: str
+    segments: list[Segment] = field(default_factory=list)
+    in_frames: bool = False
+    """Whether times count frames and not seconds."""
+    group: str = ""
+    named_by_file: bool = False
+
+    @property
+    def end(self) -> float:
+        return max(segment.end for segment in self.segments)
+
+    def in_seconds(self, fps: float | None) -> "Labels":
+        if not self.in_frames:
+            return self
+        if not fps:
+            raise InputError(f"{self.place} holds a label for each frame, and no times. {FPS_ADVICE}")
+        timed = [replace(run, start=run.start / fps, end=run.end / fps) for run in self.segments]
+        return replace(self, segments=timed, in_frames=False)
+
+
+def name_key(name: str) -> str:
+    """The form in which the names of videos, feature files and label files are compared."""
+    return video_key(re.sub(r"\.(txt|npy)$", "", name))
+
+
+def read_labels(source: Path, label_column: str | None = None) -> dict[str, Labels]:
+    """Each video's labels by `name_key`, from a file or a folder of them."""
+    if (source / "groundTruth").is_dir():
+        source = source / "groundTruth"
+    files = [source]
+    if source.is_dir():
+        files = [
+            path
+            for path in sorted(source.rglob("[!.]*"))
+            if path.is_file()
+            and path.name != "mapping.txt"
+            and name_key(path.name) == path.name.removesuffix(".txt")  # not a video
+            and path.suffix.lower() not in _NOT_LABELS
+        ]
+    found: dict[str, Labels] = {}
+    for path in files:
+        name = path.relative_to(source).as_posix() if source.is_dir() else path.name
+        for labels in _read_file(path, name, label_column):
+            if (first := found.setdefault(name_key(labels.video), labels)) is not labels:
+                raise InputError(
+                    f"{labels.place}: {first.place} labels {labels.video} too. Keep one of them."
+                )
+    if not found:
+        raise InputError(
+            f"{source} holds no labels. Give video,start,end,label rows or a label for each frame."
+        )
+    return found
+
+
+def listed_videos(ids: Path, known: Collection[str]) -> set[str]:
+    """The keys in a list of videos, such as a `.bundle` file, all of which must be known."""
+    keys = {name_key(name) for name in read_ids(ids)}
+    for key in sorted(keys - set(known)):
+        raise InputError(f"{ids} lists {key}, which has no labels. {suggestion(key, list(known)[:50])}")
+    return keys
+
+
+def _read_file(path: Path, name: str, label_column: str | None) -> list[Labels]:
+    if path.suffix.lower() not in _TABLE_SUFFIXES:
+        text = read_text(path)
+        if not {column_name(cell) for cell in re.split("[,;\t|]", text.partition("\n")[0])[1:]} & {
+            *END_COLUMNS
+        }:
+            runs = list(_frame_runs(path, text))
+            return [Labels(name.removesuffix(".txt"), str(path), runs, in_frames=True, named_by_file=True)]
+    # EPIC-KITCHENS has no label column, and is read by its verbs.
+    columns = (*([column_name(label_column)] if label_column else []), *LABEL_COLUMNS, "verb")
+    videos: dict[str, Labels] = {}
+    for row in read_rows(path, ("start", "end", *columns, *START_COLUMNS, *END_COLUMNS, *VIDEO_COLUMNS)):
+        named = any(column in row.values for column in VIDEO_COLUMNS)
+        video = from_cell(row.text(*VIDEO_COLUMNS)) if named else name.removesuffix(path.suffix)
+        if not video:
+            raise InputError(f"{row.place}: the video is missing. Fill it in.")
+        fresh = Labels(video, row.place, group=row.text(*GROUP_COLUMNS), named_by_file=not named)
+        videos.setdefault(name_key(video), fresh).segments.append(_segment(row, columns))
+    return list(videos.values())
+
+
+def _segment(row: Row, label_columns: tuple[str, ...]) -> Segment:
+    start, end = row.seconds(*START_COLUMNS), row.seconds(*END_COLUMNS)
+    label = from_cell(row.text(next((name for name in label_columns if name in row.values), "label")))
+    if start is None or end is None or not label:
+        missing = "start" if start is None else "end" if end is None else "label"
+        raise InputError(
+            f"{row.place}: the {missing} is missing. Every row needs a start, an end and a label."
+        )
+    if end <= start:
+        raise InputError(
+            f"{row.place}: it ends at {end:g} s, which is not after its start at {start:g} s. Correct it."
+        )
+    return Segment(start, end, label, place=row.place)
+
+
+def _frame_runs(path: Path, text: str) -> Iterator[Segment]:
+    lines = text.rstrip().splitlines()
+    has_header = text.startswith("#")
+    lines = lines[has_header:]
+    one_line = len(lines) == 1
+    labels = lines[0].split() if one_line else [line.strip() for line in lines]
+    if not labels:
+        raise InputError(f"{path} holds no labels. Write one label a line, a line for each frame.")
+    start = 0
+    for label, run in groupby(labels):
+        place = f"{path}, frame {start + 1}" if one_line else f"{path}, line {start + 1 + has_header}"
+        if not label:
+            raise InputError(f"{place} is empty. Write background for a frame with no label.")
+        yield Segment(start, start := start + len(list(run)), label, place=place)

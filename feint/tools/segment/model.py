@@ -1,0 +1,103 @@
+"""A trained segmenter: prediction, and its model folder."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import xgboost
+
+from feint.config.fields import build
+from feint.config.segment import SegmentConfig
+from feint.errors import InputError
+from feint.files import remove
+from feint.models.folder import write_weights
+from feint.tools.folder import load_weights, reading, writing
+from feint.tools.segment.classifiers import Classifier, window_features
+from feint.tools.segment.encoders import Encoder, restore_encoder
+from feint.tools.segment.pooling import WINDOWS_PER_BLOCK, Pooling
+from feint.tools.segment.smoothing import Smoother
+from feint.tools.segment.timeline import Segment
+from feint.tools.segment.windows import Windows
+
+TOOL, POOLING, TREES = "segment", "pooling.safetensors", "trees.json"
+
+
+def class_probabilities(
+    classifier: Classifier, pooling: Pooling, windows: Windows, context: int
+) -> np.ndarray:
+    """(windows, C), a block at a time: these are all that grows with the length of a video."""
+    everything = range(len(windows))
+    blocks = (everything[start : start + WINDOWS_PER_BLOCK] for start in everything[::WINDOWS_PER_BLOCK])
+    return np.concatenate([classifier(window_features(pooling, windows, block, context)) for block in blocks])
+
+
+@dataclass(frozen=True)
+class Segmenter:
+    encoder: Encoder
+    pooling: Pooling
+    trees: xgboost.Booster
+    smoother: Smoother
+    settings: SegmentConfig
+
+    def segments(self, windows: Windows) -> list[Segment]:
+        context = self.settings.context_windows
+        probabilities = class_probabilities(self.trees.inplace_predict, self.pooling, windows, context)
+        return self.smoother(probabilities, windows.edges)
+
+    def predict(
+        self, paths: Mapping[str, Path], cache: Path | None = None
+    ) -> Iterator[tuple[str, list[Segment]]]:
+        """Each named video's segments, which cover it from start to end. Tokens are kept only in `cache`."""
+        seconds = {name: self.encoder.seconds(path) for name, path in paths.items()}
+        with TemporaryDirectory() as scratch:
+            store = self.encoder.cache(cache or Path(scratch))
+            for name, path in paths.items():
+                yield (
+                    name,
+                    self.segments(Windows(path, seconds[name], self.encoder, self.settings.stride, store)),
+                )
+                if not cache:
+                    remove(store.folder)
+
+    def save(self, folder: Path) -> None:
+        with writing(folder, TOOL) as (temporary, description):
+            description |= {
+                "classes": list(self.smoother.classes),
+                "encoder": self.encoder.save(temporary),
+                "pooling": {"width": self.pooling.width, "out_width": self.pooling.out_width},
+                "penalty": self.smoother.penalty,
+                "transitions": self.smoother.transitions.tolist(),
+                "settings": asdict(self.settings),
+            }
+            write_weights(self.pooling.state_dict(), temporary / POOLING)
+            self.trees.save_model(temporary / TREES)
+
+
+def load(folder: Path, trust: bool = False) -> Segmenter:
+    """The model that `feint segment train` wrote.
+
+    Args:
+        trust: Let an encoder of the user's own class be imported.
+    """
+    with reading(folder, TOOL) as description:
+        settings = build(SegmentConfig, description["settings"])
+        pooling = Pooling(**description["pooling"])
+        load_weights(pooling, folder / POOLING)
+        classes = [str(name) for name in description["classes"]]
+        transitions = np.array(description["transitions"], float).reshape(len(classes), len(classes))
+        smoother = Smoother(
+            classes, transitions, settings.smoothing, settings.window, float(description["penalty"])
+        )
+        encoder = restore_encoder(folder, description["encoder"], settings, trust)
+    try:
+        trees = xgboost.Booster(model_file=folder / TREES)
+        fits = trees.inplace_predict(
+            np.zeros((1, pooling.out_width * (3 if settings.context else 1)))
+        ).size == len(classes)
+    except ValueError:  # XGBoost's own errors are of this kind, and carry a C++ stack trace
+        fits = False
+    if not fits:
+        raise InputError(f"{folder / TREES} is missing, damaged or from another model. Copy the model again.")
+    return Segmenter(encoder, pooling, trees, smoother, settings)

@@ -1,0 +1,114 @@
+"""The recordings that labels name: found, checked against their labels, and split by video or person."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from feint.config.segment import SegmentConfig
+from feint.data.folder import VideoFolder
+from feint.data.timeline import END_TOLERANCE_SECONDS
+from feint.errors import InputError
+from feint.files import text_hash
+from feint.progress import note
+from feint.tools.arrays import feature_files, open_features
+from feint.tools.segment.comparison import LENGTH_TOLERANCE
+from feint.tools.segment.encoders import ReadyFeatures
+from feint.tools.segment.labels import FPS_ADVICE, Labels, name_key
+from feint.tools.segment.timeline import Segment, flatten
+
+
+def list_recordings(sources: Sequence[Path], features: bool) -> dict[str, Path]:
+    """These files, and the videos or feature files below these folders, by a name without the suffix."""
+    found: dict[str, Path] = {}
+    for source in sources:
+        if not source.exists():
+            raise InputError(f"{source} does not exist.")
+        paths = (
+            [source]
+            if source.is_file()
+            else feature_files(source)
+            if features
+            else VideoFolder(source).videos()
+        )
+        if not paths:
+            raise InputError(f"{source} holds no {'.npy feature files' if features else 'videos'}.")
+        for path in paths:
+            name = name_key(path.name if path == source else path.relative_to(source).as_posix())
+            if found.setdefault(name, path) != path:
+                raise InputError(f"{found[name]} and {path} would both be called {name}. Rename one.")
+    return found
+
+
+def find_recordings(labels: Mapping[str, Labels], folder: Path) -> dict[str, Path]:
+    """Each labelled video's file or, in a folder without videos, its feature file."""
+    videos = VideoFolder(folder)
+    arrays = (
+        None if videos.videos() or not feature_files(folder) else list_recordings([folder], features=True)
+    )
+    paths = {}
+    for key, one in labels.items():
+        if not (path := videos.find(one.video) if arrays is None else arrays.get(key)):
+            raise InputError(
+                f"{one.place}: {folder} holds no video or .npy file {one.video}. Correct the name or --videos."
+            )
+        paths[key] = path
+    return paths
+
+
+def ready_features(
+    paths: Mapping[str, Path], labels: Mapping[str, Labels], fps: float | None, settings: SegmentConfig
+) -> ReadyFeatures:
+    """Time is the axis whose length differs between files or, failing that, the one that fits the labels."""
+    if not fps:
+        raise InputError(
+            f"{next(iter(paths.values()))} has features for each frame, and no times. {FPS_ADVICE}"
+        )
+    shapes = np.array([open_features(path).shape for path in paths.values()])
+    frames = np.array([[fps * labels[key].in_seconds(fps).end] for key in paths])
+    axis = min(
+        (0, 1), key=lambda axis: (-len(set(shapes[:, axis])), abs(np.log(shapes / frames))[:, axis].sum())
+    )
+    return ReadyFeatures(fps, int(shapes[0, 1 - axis]), axis, settings)
+
+
+def fitted_labels(labels: Labels, path: Path, seconds: float, fps: float | None) -> list[Segment]:
+    """Flattened runs over the whole recording. Labels a little too long are cut, and others refused."""
+    timed = labels.in_seconds(fps)
+    tolerance = max(END_TOLERANCE_SECONDS, LENGTH_TOLERANCE * seconds * labels.in_frames)
+    advice = f"Check --fps, which is {fps:g}." if labels.in_frames else "Correct or remove the row."
+    for segment in timed.segments:
+        if segment.end > seconds + tolerance:
+            raise InputError(
+                f"{segment.place}: {segment.label} ends at {segment.end:g} s, but {path} is only {seconds:.2f} s long. {advice}"
+            )
+    if not labels.in_frames:
+        return flatten(timed.segments, seconds)
+    if timed.end < seconds - tolerance:
+        raise InputError(
+            f"{labels.place}: its frames last {timed.end:g} s, but {path} is {seconds:.2f} s long. {advice}"
+        )
+    last = timed.segments[-1]
+    return flatten([*timed.segments[:-1], Segment(last.start, max(last.end, seconds), last.label)], seconds)
+
+
+def hold_out(labels: Mapping[str, Labels], keys: Collection[str], share: float) -> set[str]:
+    """Validation videos among `keys`: whole people where they are named, and never a class's last examples."""
+    by_person = len({labels[key].group for key in keys}) > 1
+    groups = defaultdict(list)
+    for key in keys:
+        groups[(by_person and labels[key].group) or key].append(key)
+    classes = {
+        name: {run.label for key in members for run in labels[key].segments}
+        for name, members in groups.items()
+    }
+    remaining = Counter(label for labels_seen in classes.values() for label in labels_seen)
+    wanted, chosen = max(1, round(share * len(groups))) if share else 0, list[str]()
+    for name in sorted(groups, key=text_hash):
+        if len(chosen) < wanted and all(remaining[label] > 1 for label in classes[name]):
+            remaining.subtract(classes[name])
+            chosen.append(name)
+    if wanted and not chosen:
+        note("No video can be held out without losing a class, so training is not stopped early or measured.")
+    return {key for name in chosen for key in groups[name]}

@@ -1,0 +1,199 @@
+"""Training a segmenter, and the ablation of its parts."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from feint.config.segment import SegmentConfig, Smoothing
+from feint.errors import InputError
+from feint.progress import note, track
+from feint.tools.segment import sources
+from feint.tools.segment.classifiers import Classifier, Examples, fit_linear, fit_trees, window_features
+from feint.tools.segment.encoders import Encoder, open_encoder
+from feint.tools.segment.labels import Labels, listed_videos
+from feint.tools.segment.model import Segmenter, class_probabilities
+from feint.tools.segment.pooling import UNKNOWN, Pooling, Recording, finetune, first_pooling
+from feint.tools.segment.scoring import score
+from feint.tools.segment.smoothing import DEFAULT_PENALTY, Smoother, count_transitions
+from feint.tools.segment.timeline import labels_at
+from feint.tools.segment.windows import Windows
+
+PENALTIES = (DEFAULT_PENALTY, 2.0, 8.0, 0.0, 16.0, 32.0, 64.0)
+"""What a switch of class may cost, in the order preferred on a tie."""
+
+
+@dataclass(frozen=True)
+class Material:
+    """Encoded recordings, split before anything is learned from them."""
+
+    encoder: Encoder
+    classes: list[str]
+    training: list[Recording]
+    validation: list[Recording]
+    test: list[Recording]
+
+    @property
+    def measured(self) -> list[Recording]:
+        return self.test or self.validation
+
+
+def split(
+    labels: Mapping[str, Labels], share: float, validation_ids: Path | None, test_ids: Path | None
+) -> tuple[list[str], list[str], list[str]]:
+    """The keys of the training, validation and test videos."""
+    test = listed_videos(test_ids, labels) if test_ids else set()
+    rest = labels.keys() - test
+    validation = (
+        listed_videos(validation_ids, labels) if validation_ids else sources.hold_out(labels, rest, share)
+    )
+    for key in sorted(validation & test):
+        raise InputError(f"{validation_ids} and {test_ids} both list {key}. Keep it in one.")
+    if not rest - validation:
+        raise InputError(f"All {len(labels)} labelled videos are held out. Leave some to train on.")
+    return sorted(rest - validation), sorted(validation), sorted(test)
+
+
+def encode(
+    labels: Mapping[str, Labels],
+    parts: tuple[list[str], list[str], list[str]],
+    videos: Path,
+    settings: SegmentConfig,
+    cache: Path,
+    fps: float | None = None,
+    trust: bool = False,
+) -> Material:
+    """Check every label against its recording, and only then run the encoder."""
+    paths = sources.find_recordings(labels, videos)
+    ready = next(iter(paths.values())).suffix == ".npy"
+    encoder = sources.ready_features(paths, labels, fps, settings) if ready else open_encoder(settings, trust)
+    truth = {
+        key: sources.fitted_labels(labels[key], path, encoder.seconds(path), fps)
+        for key, path in paths.items()
+    }
+    _require_two_classes({run.label for key in parts[0] for run in truth[key]})
+    store = encoder.cache(cache)
+    windows = {
+        key: Windows(path, truth[key][-1].end, encoder, settings.stride, store) for key, path in paths.items()
+    }
+    named = {key: labels_at(truth[key], windows[key].centres) for key in paths}
+    classes = sorted({label for key in parts[0] for label in named[key]})
+    _require_two_classes(classes)
+    unseen = {
+        run.label: run.place
+        for one in labels.values()
+        for run in one.segments[::-1]
+        if run.label not in classes
+    }
+    for label, place in unseen.items():
+        note(f"{place}: {label} is at the centre of no training window, so it is never predicted.")
+    number = {label: n for n, label in enumerate(classes)}
+    targets = {key: np.array([number.get(label, UNKNOWN) for label in named[key]]) for key in paths}
+    training, validation, test = (
+        [Recording(windows[key], truth[key], targets[key]) for key in keys] for keys in parts
+    )
+    return Material(
+        encoder, classes, training, [one for one in validation if (one.targets != UNKNOWN).any()], test
+    )
+
+
+def train(material: Material, settings: SegmentConfig) -> Segmenter:
+    pooling = first_pooling(material.encoder.pooling, material.training)
+    if settings.steps:
+        rate = settings.learning_rate or (1e-4 if material.encoder.pooling else 1e-3)
+        pooling = finetune(
+            pooling, material.training, material.validation, len(material.classes), rate, settings
+        )
+    note("Fitting the trees.")
+    context = settings.context_windows
+    trees = fit_trees(*_examples(material, pooling, context), settings)
+    smoother = _smoother(
+        material, trees.inplace_predict, pooling, context, settings.smoothing, settings.window
+    )
+    return Segmenter(material.encoder, pooling, trees, smoother, settings)
+
+
+def measure(model: Segmenter, recordings: Sequence[Recording]) -> dict[str, Any]:
+    return score((one.truth, model.segments(one.windows)) for one in recordings)
+
+
+def ablate(material: Material, model: Segmenter) -> dict[str, dict[str, Any]]:
+    """The source's two-by-two table, under its smoothing and then under Viterbi decoding."""
+    settings, methods = model.settings, ("average", "viterbi")
+    poolings = {
+        "pretrained": first_pooling(material.encoder.pooling, material.training),
+        "finetuned": model.pooling,
+    }
+    rows: dict[str, dict[str, Any]] = {method: {} for method in methods}
+    for name, pooling in track(poolings.items(), "Ablating", len(poolings)):
+        training, validation = _examples(material, pooling, 0)
+        classifiers = {
+            "linear": fit_linear(training),
+            "XGBoost": fit_trees(training, validation, settings).inplace_predict,
+        }
+        for kind, classifier in classifiers.items():
+            predicted = [
+                class_probabilities(classifier, pooling, one.windows, 0) for one in material.measured
+            ]
+            for method in methods:
+                smoother = _smoother(material, classifier, pooling, 0, method, settings.window)  # type: ignore[arg-type]
+                rows[method][f"{name} pooling, {kind}, {method}"] = _score(
+                    smoother, material.measured, predicted
+                )
+    return rows["average"] | rows["viterbi"]
+
+
+def _require_two_classes(classes: Collection[str]) -> None:
+    if len(classes) < 2:
+        raise InputError(
+            f"The training videos show only {', '.join(classes)}. Label a second class, or lower --stride "
+            "if its segments are shorter than that."
+        )
+
+
+def _examples(material: Material, pooling: Pooling, context: int) -> tuple[Examples, Examples | None]:
+    def gather(recordings: Sequence[Recording]) -> Examples:
+        known = [one.targets != UNKNOWN for one in recordings]
+        features = (
+            window_features(pooling, one.windows, range(len(one.windows)), context) for one in recordings
+        )
+        targets = np.concatenate([one.targets for one in recordings])
+        return np.concatenate([rows[kept] for rows, kept in zip(features, known, strict=True)]), targets[
+            targets != UNKNOWN
+        ]
+
+    return gather(material.training), gather(material.validation) if material.validation else None
+
+
+def _smoother(
+    material: Material,
+    classifier: Classifier,
+    pooling: Pooling,
+    context: int,
+    method: Smoothing,
+    window: float,
+) -> Smoother:
+    """With transitions counted on the training videos, and the penalty that is best on the validation ones."""
+    transitions = count_transitions(
+        (one.targets.tolist() for one in material.training), len(material.classes)
+    )
+    smoother = Smoother(material.classes, transitions, method, window)
+    if method != "viterbi" or not material.validation:
+        return smoother
+    predicted = [
+        class_probabilities(classifier, pooling, one.windows, context) for one in material.validation
+    ]
+
+    def merit(candidate: Smoother) -> float:
+        return sum(f1 or 0 for f1 in _score(candidate, material.validation, predicted)["f1"].values())
+
+    return max((replace(smoother, penalty=penalty) for penalty in PENALTIES), key=merit)
+
+
+def _score(
+    smoother: Smoother, recordings: Sequence[Recording], predicted: Sequence[np.ndarray]
+) -> dict[str, Any]:
+    pairs = zip(recordings, predicted, strict=True)
+    return score((one.truth, smoother(probabilities, one.windows.edges)) for one, probabilities in pairs)

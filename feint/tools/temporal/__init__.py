@@ -1,0 +1,1 @@
+"""Frame embeddings learned from the frames around them, with no labels."""
