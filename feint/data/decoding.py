@@ -1,16 +1,18 @@
 """Many clips decoded side by side, in processes that are killed when a damaged file hangs them."""
 
-import multiprocessing
+import atexit
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
+from functools import cache
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import pebble
+from loky.backend.context import get_context
 
 from feint.data.video import decode_spans
 from feint.records import Clip, Unreadable
@@ -23,8 +25,6 @@ DEADLINE_SECONDS = 60.0
 MAX_CLIPS_PER_PASS = 64
 
 Packed = TypeVar("Packed")
-
-pebble.CONSTS.sleep_unit = 0.005  # the default would add a tenth of a second to the smallest job
 
 
 def available_cores() -> int:
@@ -50,31 +50,34 @@ def decode_packed(
 
     Neighbouring clips of one file share one pass through it.
     """
+    workers = workers or available_cores()
     passes = _passes(clips)
-    first = list(islice(passes, 4 * (workers or available_cores())))
-    if not first:
-        return
-    # Forked workers start at once, and need no `if __name__ == "__main__"` in the user's script.
-    context: Any = multiprocessing.get_context("fork")
-    pool = pebble.ProcessPool(min(len(first), workers or available_cores()), context=context)
 
     def schedule(path: Path | None, spans: list[Clip]) -> tuple[Future[Any] | None, int]:
         if path is None or not path.is_file():
             return None, len(spans)
         deadline = DEADLINE_SECONDS * (len(spans) + path.stat().st_size / 60e6)
-        return pool.schedule(_decode_file, [path, spans, count, short_side, pack], timeout=deadline), len(
-            spans
-        )
+        arguments = [path.absolute(), spans, count, short_side, pack]
+        return _pool(workers, os.getpid()).schedule(_decode_file, arguments, timeout=deadline), len(spans)
 
-    try:
-        running = deque(schedule(*job) for job in first)
-        while running:
-            results = _results(*running.popleft())
-            running.extend(schedule(*job) for job in islice(passes, 1))
-            yield from results
-    finally:
-        pool.stop()
-        pool.join()
+    running = deque(schedule(*job) for job in islice(passes, 4 * workers))
+    while running:
+        results = _results(*running.popleft())
+        running.extend(schedule(*job) for job in islice(passes, 1))
+        yield from results
+
+
+@cache
+def _pool(workers: int, owner: int) -> pebble.ProcessPool:
+    """Started once for each process that asks, and kept.
+
+    Forked workers would deadlock on the FFmpeg threads of their parent. loky starts fresh ones
+    and, unlike `spawn`, needs no `if __name__ == "__main__"` in the user's script.
+    """
+    pool = pebble.ProcessPool(workers, context=get_context("loky"))
+    atexit.register(pool.join)
+    atexit.register(pool.stop)
+    return pool
 
 
 def _passes(clips: Iterable[tuple[Path | None, Clip]]) -> Iterator[tuple[Path | None, list[Clip]]]:

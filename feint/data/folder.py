@@ -1,5 +1,6 @@
 """Finding the file that a video id names."""
 
+import glob
 import os
 from collections import defaultdict
 from functools import cached_property
@@ -38,6 +39,9 @@ class VideoFolder:
         # Last comes the full-length download that a VATEX clip is to be cut from.
         names = [key, key.casefold(), f"*/{key}", *([source[0], f"*/{source[0]}"] if source else [])]
         matches = next((self._by_name[name] for name in names if name in self._by_name), [])
+        if not matches and key.startswith(("/", "../")):
+            beside = (self.root / key).parent.glob(f"{glob.escape(Path(key).name)}.*")
+            matches = sorted(path for path in beside if video_key(path.name) == Path(key).name)
         if len(matches) > 1:
             matches = [path for path in matches if path.suffix.lower() == split_suffix(video)[1]] or matches
         if len(matches) > 1:

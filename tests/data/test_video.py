@@ -1,0 +1,119 @@
+import json
+
+import av
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import feint
+from feint.data import decoding
+from feint.data.decoding import decode_clips
+from feint.data.folder import VideoFolder
+from feint.data.video import decode, duration_seconds
+from feint.errors import InputError
+from feint.records import Clip, Unreadable
+from tests.data.painted import hang_on_one_and_crash_on_two, numbers, write_numbered
+
+STEADY = np.arange(100) * 40
+UNEVEN = np.concatenate([np.arange(60) * 20, 1200 + np.arange(40) * 70])
+B_FRAMES = {"x264-params": "bframes=3:b-adapt=0:scenecut=0"}
+OPEN_GOP = {"x264-params": "bframes=3:b-adapt=0:scenecut=0:open-gop=1"}
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        ("a.mp4", STEADY, "libx264", B_FRAMES),
+        ("open.mp4", STEADY, "libx264", OPEN_GOP),
+        ("uneven.mp4", UNEVEN, "libx264", B_FRAMES),
+        ("late.mkv", UNEVEN + 5000, "libx264", B_FRAMES),
+        ("hevc.mov", STEADY, "libx265", {"x265-params": "log-level=none:keyint=12:min-keyint=12"}),
+        ("a.webm", UNEVEN, "libvpx-vp9", {"deadline": "realtime"}),
+        ("a.avi", STEADY, "mpeg4", {"bf": "2"}),
+        ("h264.avi", STEADY, "libx264", B_FRAMES),
+        ("a.ts", STEADY, "libx264", B_FRAMES),
+        ("a.mpg", STEADY, "mpeg2video", {"bf": "2"}),
+    ],
+    ids=lambda case: case[0],
+)
+def numbered(request, tmp_path_factory):
+    name, times, codec, options = request.param
+    return write_numbered(tmp_path_factory.mktemp("numbered") / name, times, codec, options), (
+        times - times[0]
+    ) / 1000
+
+
+@given(count=st.integers(1, 40), start=st.integers(0, 300), length=st.integers(10, 380))
+def test_each_frame_is_the_one_on_show_at_its_time(numbered, count, start, length):
+    path, seconds = numbered
+    start, end = start / 100 + 0.0003, min(start + length, 390) / 100 + 0.0003
+    times = start + (np.arange(count) + 0.5) * (end - start) / count
+    on_show = np.maximum(np.searchsorted(seconds, times + 1e-6) - 1, np.searchsorted(seconds, start))
+    assert numbers(decode(path, Clip("a", start, end), count)) == on_show.tolist()
+
+
+def test_every_frame_can_be_reached(numbered):
+    assert set(numbers(decode(numbered[0], Clip("a"), 400))) == set(range(100))
+
+
+def test_awkward_files_come_out_as_a_player_shows_them(shared):
+    for name, expected in json.loads((shared / "data/codecs/expected.json").read_text()).items():
+        path = shared / "data/codecs" / name
+        assert feint.read_frames(path, 3).shape == (3, 3, expected["height"], expected["width"]), name
+        one_frame = expected["duration"] / expected["frames"]
+        assert duration_seconds(path) == pytest.approx(expected["duration"], abs=one_frame), name
+
+
+def test_rotation_turns_the_way_that_the_flag_says(shared):
+    path = shared / "data/codecs/nasa_13013_rotated.mp4"
+    with av.open(path) as container:
+        stored = next(container.decode(video=0)).to_ndarray(format="rgb24")
+    anticlockwise = stored.transpose(1, 0, 2)[::-1]
+    assert np.abs(decode(path, Clip("a"), 17)[0].astype(int) - anticlockwise).mean() < 2
+
+
+def test_clips_of_one_file_share_a_pass_and_keep_their_order(tmp_path):
+    path = write_numbered(tmp_path / "a.mp4", STEADY)
+    clips = [Clip("a", 3, 4), Clip("a", 0, 2), Clip("a", 9, 10), Clip("a", 1, 3.5)]
+    late, early, outside, middle = decode_clips([(path, clip) for clip in clips], 2)
+    assert [numbers(late), numbers(early), numbers(middle)] == [[81, 93], [12, 37], [40, 71]]
+    assert outside == Unreadable("the clip starts at 9 s, but the video is only 4.00 s long")
+
+
+def test_a_vatex_id_trims_a_full_download_but_not_a_cut_clip(tmp_path):
+    write_numbered(tmp_path / "-bc_efghijk.mp4", STEADY)
+    write_numbered(tmp_path / "abcdefghijk_000002_000003.mp4", STEADY)
+    for video, middle in [("-bc_efghijk_000002_000003", 62), ("abcdefghijk_000002_000003", 50)]:
+        assert numbers(decode(VideoFolder(tmp_path).find(video), Clip(video), 1)) == [middle]
+
+
+def test_damaged_files_say_why(tmp_path):
+    whole = write_numbered(tmp_path / "a.mp4", STEADY).read_bytes()
+    (tmp_path / "cut.mp4").write_bytes(whole[: len(whole) // 2])
+    (tmp_path / "text.mp4").write_text("not a video")
+    for name in ("cut.mp4", "text.mp4", "absent.mp4"):
+        with pytest.raises(InputError, match=f"Cannot read .*{name}: .+"):
+            feint.read_frames(tmp_path / name, 4)
+
+
+def test_a_hang_or_a_crash_costs_one_clip(tmp_path, monkeypatch):
+    monkeypatch.setattr(decoding, "DEADLINE_SECONDS", 5)
+    clips = [(write_numbered(tmp_path / f"{n}.mp4", STEADY[: 2 * n + 1]), Clip("a")) for n in (1, 2, 3)]
+    hung, crashed, fine = decoding.decode_packed(clips, 1, None, hang_on_one_and_crash_on_two)
+    assert (hung.reason, crashed.reason) == ("decoding did not finish in time", "the decoder crashed")
+    assert fine == [3]
+
+
+def test_ids_find_their_files_however_they_are_written(tmp_path):
+    for name in ("007.MOV", "a.b.mp4", "trip/cafe\u0301 1.mp4", "x/same.mp4", "y/same.mp4", "video7.mp4"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    find = VideoFolder(tmp_path).find
+    assert find("007") == find("007.mov") == tmp_path / "007.MOV"
+    assert find("a.b") == tmp_path / "a.b.mp4"
+    assert find("caf\u00e9 1") == find("trip\\caf\u00e9 1.mp4") == tmp_path / "trip/cafe\u0301 1.mp4"
+    assert find("msrvttvideo/video7") == tmp_path / "video7.mp4"
+    assert find("7") is None
+    with pytest.raises(InputError, match="fits both"):
+        find("same")
