@@ -37,6 +37,7 @@ COMMANDS = {
     "motion train": "motion.train",
     "motion predict": "motion.predict",
     "diff": "diff.diff",
+    "diff-benchmark": "diff.benchmark",
 }
 
 

@@ -1,0 +1,69 @@
+"""Finding each stage in a video, and the frames on which a statement is judged."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+import torch
+
+from feint.models.encoder import VideoTextEncoder
+from feint.tools.backbone import prepared
+from feint.tools.diff.footage import Footage
+from feint.tools.diff.planning import Stage
+
+MIN_PROBABILITY = 1e-5
+MOTION_FRAMES = 3
+MOTION_SPACING_SECONDS = 0.35
+
+
+@torch.no_grad()
+def stage_scores(
+    model: VideoTextEncoder, footage: Footage, numbers: list[int], stages: Sequence[Stage]
+) -> np.ndarray:
+    """(stages, frames): the mean cosine of each frame with a stage's captions."""
+    texts = torch.stack([model.encode_text(stage.captions).mean(0) for stage in stages])
+    frames, vectors = footage.frames(numbers, model.preprocessing.size), []
+    while batch := list(islice(frames, 8)):
+        vectors.append(model.encode_frames(prepared(model, model.preprocessing, np.stack(batch))[:, None]))
+    return (texts @ torch.cat(vectors).T).cpu().numpy()
+
+
+def log_probabilities(scores: np.ndarray) -> np.ndarray:
+    """Each stage's scores scaled over time to between 0 and 1, as logarithms."""
+    spread = np.maximum(np.ptp(scores, axis=1, keepdims=True), 1e-12)
+    return np.log(np.maximum((scores - scores.min(1, keepdims=True)) / spread, MIN_PROBABILITY))
+
+
+def ordered_viterbi(logs: np.ndarray) -> np.ndarray:
+    """Each frame's stage on the likeliest path that visits every stage in order. Needs stages <= frames."""
+    stages, frames = logs.shape
+    best = np.full((stages + 1, frames), -np.inf)  # row 0 stands for the stage before the first
+    best[1, 0] = logs[0, 0]
+    for frame in range(1, frames):
+        best[1:, frame] = logs[:, frame] + np.maximum(best[1:, frame - 1], best[:-1, frame - 1])
+    path = np.full(frames, stages)
+    for frame in range(frames - 1, 0, -1):
+        stage = path[frame]
+        path[frame - 1] = stage - (best[stage - 1, frame - 1] > best[stage, frame - 1])
+    return path - 1
+
+
+def stage_spans(scores: np.ndarray, ordered: bool = True) -> list[tuple[int, int]]:
+    """Each stage's first and last frame; without order, its one best frame."""
+    if not ordered:
+        return [(int(best), int(best)) for best in scores.argmax(1)]
+    repeats = -(-len(scores) // scores.shape[1])  # stages share frames where there are too few
+    path = ordered_viterbi(log_probabilities(scores).repeat(repeats, axis=1))
+    members = [np.flatnonzero(path == stage) // repeats for stage in range(len(scores))]
+    return [(int(frames[0]), int(frames[-1])) for frames in members]
+
+
+def pick_frames(spans: Sequence[tuple[int, int]], of_motion: bool, total: int, fps: float) -> list[int]:
+    """The middle of the first span or, for motion, three distinct frames centred on all of them."""
+    if not of_motion:
+        return [sum(spans[0]) // 2]
+    count = min(MOTION_FRAMES, total)
+    spacing = max(1, min(round(MOTION_SPACING_SECONDS * fps), (total - 1) // 2))
+    centre = (min(first for first, _ in spans) + max(last for _, last in spans)) // 2
+    first = max(0, min(centre - spacing, total - 1 - spacing * (count - 1)))
+    return [first + spacing * step for step in range(count)]
