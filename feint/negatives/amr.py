@@ -42,13 +42,13 @@ def check_amr(settings: NegativesConfig) -> None:
         )
 
 
-def read_graphs(path: Path) -> dict[str, str]:
-    """Each graph's text by its sentence. Graphs are decoded one by one, so a bad one costs only itself."""
+def read_graphs(path: Path) -> list[tuple[str, str]]:
+    """Each sentence and its graph's text. Graphs are decoded one by one, so a bad one costs only itself."""
     try:
         blocks = re.split(r"\n\s*\n", path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text: {error}. Save it as UTF-8.") from error
-    graphs = {_spaced(match[1]): block for block in blocks if (match := SENTENCE.search(block))}
+    graphs = [(_spaced(match[1]), block) for block in blocks if (match := SENTENCE.search(block))]
     if not graphs:
         raise InputError(f"{path} holds no `# ::snt CAPTION` line. Put one above each graph.")
     return graphs
@@ -60,7 +60,7 @@ class AmrParser:
     def __init__(self, settings: NegativesConfig) -> None:
         check_amr(settings)
         self.folder = settings.amr_model
-        self.ready = read_graphs(settings.amr_graphs) if settings.amr_graphs else {}
+        self.ready = dict(read_graphs(settings.amr_graphs)) if settings.amr_graphs else {}
         files = sorted(path for path in self.folder.iterdir() if path.is_file()) if self.folder else []
         self.journal = Journal(
             cache_folder(settings.cache) / "graphs" / digest(list(map(file_digest, files)))

@@ -17,12 +17,14 @@ from feint.negatives.lexicon import VAGUE
 MIN_SCORE = -9.0
 MIN_MARGIN = -6.0
 """A candidate below either is implausible, and chosen only where there is no other."""
-PRICE_RANGE = (-13.0, 5.0)
+PRICE_RANGE = (-16.0, 5.0)
 MAX_SURCHARGE = 3.0
-FREQUENCY_WINS = 0.485
+FREQUENCY_WINS = 0.47
 """A little under a half, because counts over a whole corpus guess better than the sample's do."""
-MAX_MODEL_WINS = 0.52
-MAX_IMBALANCE = 0.26
+MODEL_WINS = 0.44
+"""Under a half, because another language model guesses better than the one that chose."""
+MAX_MODEL_WINS = 0.5
+MAX_IMBALANCE = 0.24
 """The share of negatives that may be of another lemma than perfect balance would have."""
 DISCOUNT = 0.75
 """The part of a single occurrence that is set aside for the lemmas that the sample lacks."""
@@ -51,8 +53,9 @@ class Table(NamedTuple):
 
 class Prices(NamedTuple):
     lemmas: np.ndarray
-    surcharge: float = 0.0
-    """Paid by a candidate that is rarer than the word it replaces."""
+    rarer: float = 0.0
+    less_likely: float = 0.0
+    """Surcharges on a candidate that is rarer than the word it replaces, or less likely in its place."""
 
 
 class Balance:
@@ -104,14 +107,22 @@ class Balance:
             chosen = self._chosen(table, prices)
             used = np.bincount(table.columns[chosen], minlength=len(demand))
             excess = np.clip(4 * np.log((used + 0.5) / (demand + 0.5)), -1, 1)
-            surcharge = prices.surcharge + 5 * step * (table.frequency_wins[chosen].mean() - FREQUENCY_WINS)
-            lemmas = np.clip(prices.lemmas + step * excess, *PRICE_RANGE)
-            prices = Prices(lemmas, float(np.clip(surcharge, -MAX_SURCHARGE, MAX_SURCHARGE)))
+            rarer = prices.rarer + 5 * step * (table.frequency_wins[chosen].mean() - FREQUENCY_WINS)
+            less_likely = prices.less_likely + 5 * step * (table.model_wins[chosen].mean() - MODEL_WINS)
+            prices = Prices(
+                np.clip(prices.lemmas + step * excess, *PRICE_RANGE),
+                np.clip(rarer, -MAX_SURCHARGE, MAX_SURCHARGE),
+                np.clip(less_likely, 0, MAX_SURCHARGE),
+            )
         return prices
 
     def _chosen(self, table: Table, prices: Prices) -> np.ndarray:
         """Up to `quota` candidates that are worth their price, and each caption's best in any case."""
-        costs = prices.lemmas[table.columns] + prices.surcharge * table.frequency_wins
+        costs = (
+            prices.lemmas[table.columns]
+            + prices.rarer * table.frequency_wins
+            + prices.less_likely * table.model_wins
+        )
         bargains = table.scores - np.where(table.plausible, costs, 1000)
         best = np.argsort(-bargains, axis=1)[:, : self.quota]
         worth = np.take_along_axis(bargains, best, axis=1)

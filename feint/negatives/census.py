@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from feint.files import text_hash
 from feint.negatives.candidates import Candidate, Kind, slots
-from feint.negatives.lexicon import VAGUE, WORD, synonyms
+from feint.negatives.lexicon import GENERAL_VERBS, VAGUE, WORD, synonyms
 from feint.negatives.parsing import Parse, Span
 from feint.records import Sample
 
 SAMPLE_SIZE = 4000
+MAIN_VERB_SHARE = 0.06
 
 
 class Item(NamedTuple):
@@ -48,6 +49,10 @@ class Census:
                 if span.lemma not in VAGUE[kind]:
                     self.lemmas[span.lemma] += 1
                     self._by_setting[_setting(parse.caption, span)].add(span.lemma)
+        # A general verb is a safe negative only in a corpus that is about it, as kitchens are about "put".
+        enough = max(5, MAIN_VERB_SHARE * self.lemmas.total())
+        self.too_general = {verb for verb in GENERAL_VERBS if kind == "action" and self.lemmas[verb] < enough}
+        self.lemmas = Counter({lemma: n for lemma, n in self.lemmas.items() if lemma not in self.too_general})
 
     @property
     def vocabulary(self) -> list[str]:

@@ -48,6 +48,14 @@ def corpus_name(settings: NegativesConfig) -> str:
     return f"{generator}{'' if settings.selection else '-unfiltered'}-{digest(identity(settings))[:8]}"
 
 
+def is_begun(dataset: Dataset, settings: NegativesConfig) -> bool:
+    """Whether any shard of the corpus is written."""
+    return (
+        len(CorpusWriter(dataset, corpus_name(settings), identity(settings)).pending(WHOLE))
+        < dataset.shard_count
+    )
+
+
 def write_corpus(dataset: Dataset, settings: NegativesConfig, part: Part = WHOLE) -> str:
     """Write whichever of this part's shards are missing, and return the corpus's name.
 
@@ -74,7 +82,7 @@ def write_corpus(dataset: Dataset, settings: NegativesConfig, part: Part = WHOLE
             samples = list(dataset.samples(shard))
             negatives, counts = selector.negatives(items_of(samples))
             remaining = iter(negatives)
-            writer.write(shard, [list(islice(remaining, len(each.captions))) for each in samples], +counts)
+            writer.write(shard, [list(islice(remaining, len(each.captions))) for each in samples], counts)
             note(f"Negatives: {done} of {len(pending)} shards written")
     writer.finish()
     return name

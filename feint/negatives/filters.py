@@ -1,17 +1,20 @@
 """Why a candidate would not be a false caption."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
 
 from feint.negatives import lexicon as lex
 from feint.negatives.candidates import Candidate
+from feint.negatives.census import Census
 from feint.negatives.tagger import tag
 
 SYNONYM_COSINE = 0.6
 """Words outside the table of verbs are synonyms when the teacher puts them this close."""
+MIN_SHIFT = 0.6
+"""The least that an edit must move the teacher: (1 - cosine) times the caption's words."""
 NOT_A = {"action": "not a verb", "object": "not a noun"}
 SAME = {"action": "same verb", "object": "same noun"}
 
@@ -36,7 +39,7 @@ class Synonyms:
 
 
 def distinct_from_caption(
-    candidates: Iterable[Candidate], synonyms: Synonyms, counts: Counter[str]
+    candidates: Iterable[Candidate], synonyms: Synonyms, general: Container[str], counts: Counter[str]
 ) -> list[Candidate]:
     """The candidates that change the meaning, the best first and each new word once."""
     kept: dict[tuple[str, str], Candidate] = {}
@@ -46,7 +49,7 @@ def distinct_from_caption(
             reason = NOT_A[kind]
         elif lemma == candidate.slot.lemma or lemma in _lemmas(candidate.slot.text.lower()):
             reason = SAME[kind]
-        elif lemma in lex.VAGUE[kind]:
+        elif lemma in lex.VAGUE[kind] or (kind == "action" and lemma in general):
             reason = "vague word"
         elif lemma in synonyms.of(candidate.slot.lemma, kind):
             reason = "synonym"
@@ -57,6 +60,15 @@ def distinct_from_caption(
             continue
         counts[reason] += 1
     return list(kept.values())
+
+
+def changes_meaning(caption: str, candidate: Candidate, cosine: float, census: Census) -> bool:
+    """Whether the teacher sees a change, or the swap is one of those it is blind to."""
+    return (
+        (1 - cosine) * len(caption.split()) >= MIN_SHIFT
+        or frozenset((candidate.lemma, candidate.slot.lemma)) in lex.OPPOSITES
+        or candidate.lemma in census.attested(caption, candidate.slot)
+    )
 
 
 @lru_cache(maxsize=64)

@@ -62,6 +62,21 @@ VAGUE_VERBS = word_set(
 """Verbs that are true of almost any clip or name nothing visible, so they make no negative."""
 
 
+GENERAL_VERBS = word_set(
+    "act add apply arrange bring carry change choose conduct control cover create demonstrate describe dress "
+    "follow form give handle help hold host illustrate interact introduce make move note offer operate "
+    "participate pass place position present produce provide put reveal say select set share surround take tell "
+    "touch travel wear work"
+)
+"""Verbs that a more exact one often implies: whoever plays a guitar also holds it."""
+OPPOSITES = {
+    frozenset(pair.split("/"))
+    for pair in word_set(
+        "open/close open/shut push/pull rise/fall sit/stand throw/catch enter/exit enter/leave arrive/leave "
+        "raise/lower lift/drop grow/shrink fold/unfold wrap/unwrap tie/untie lock/unlock load/unload fill/empty "
+        "pack/unpack climb/descend ascend/descend insert/remove attach/remove win/lose take/put buy/sell"
+    )
+}
 VAGUE_NOUNS = word_set(
     "person people individual human adult character figure group thing item object stuff something one other "
     "video clip footage scene image picture front top side kind type lot"

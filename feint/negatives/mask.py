@@ -140,7 +140,7 @@ class MaskGenerator:
     def _table(self, kind: str, corpus: tuple[str, ...]) -> WordTable:
         if (kind, corpus) not in self._tables:
             if kind == "action":
-                common = set(lex.synonyms())
+                common = lex.synonyms().keys() - lex.GENERAL_VERBS
             else:
                 common = {
                     word

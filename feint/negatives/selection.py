@@ -9,11 +9,12 @@ from feint.negatives.balance import Balance, Offer
 from feint.negatives.candidates import Candidate, Kind, Proposal, slots
 from feint.negatives.census import Census, Item
 from feint.negatives.components import load_generator, load_parser
-from feint.negatives.filters import Synonyms, distinct_from_caption, named_by
+from feint.negatives.filters import Synonyms, changes_meaning, distinct_from_caption, named_by
 from feint.negatives.parsing import Parse
 from feint.negatives.teacher import Teacher
 from feint.records import Negative
 
+Scored = tuple[Candidate, float]
 NOTHING_TO_REPLACE = {"action": "no verb", "object": "no object"}
 
 
@@ -37,6 +38,7 @@ class Selector:
         self.parser, self.generator = load_parser(settings), load_generator(settings)
         self.teacher = Teacher(settings.teacher)
         self.vocabulary: dict[str, list[str]] = {kind: [] for kind in settings.quotas}
+        self.censuses: dict[Kind, Census] = {}
         self.balances: dict[Kind, Balance] = {}
         self._sample_pools: dict[str, Pool] = {}
         if settings.selection:
@@ -51,28 +53,34 @@ class Selector:
         embeddings = self.teacher.embed(_texts(items, chosen))
         negatives = []
         for (caption, _), candidates in zip(items, chosen, strict=True):
-            counts.update({f"rejected: {reason}": count for reason, count in pools[caption].rejected.items()})
-            counts[
-                "captions with negatives"
-                if candidates
-                else f"skipped: {pools[caption].problem or 'all rejected'}"
-            ] += 1
-            counts["negatives"] += len(candidates)
-            texts = [candidate.text(caption) for candidate in candidates]
-            cosines = [round(float(embeddings[text] @ embeddings[caption]), 4) for text in texts]
+            scored = [(c, float(embeddings[c.text(caption)] @ embeddings[caption])) for c in candidates]
+            kept = self._changed(caption, scored) if self.settings.selection else scored
             negatives.append(
                 [
-                    Negative(text, c.start, c.end, c.kind, self.settings.generator, cosine)
-                    for text, c, cosine in zip(texts, candidates, cosines, strict=True)
+                    Negative(
+                        c.text(caption), c.start, c.end, c.kind, self.settings.generator, round(cosine, 4)
+                    )
+                    for c, cosine in kept
                 ]
             )
-        return negatives, counts
+            _, rejected, problem = pools[caption]
+            counts.update({f"rejected: {reason}": count for reason, count in rejected.items()})
+            counts.update({"negatives": len(kept), "rejected: same meaning": len(scored) - len(kept)})
+            counts["captions with negatives" if kept else f"skipped: {problem or 'all rejected'}"] += 1
+        return negatives, +counts
+
+    def _changed(self, caption: str, scored: list[Scored]) -> list[Scored]:
+        """Those that change the meaning, or else the one that comes closest to it."""
+        kept = [
+            (c, cosine) for c, cosine in scored if changes_meaning(caption, c, cosine, self.censuses[c.kind])
+        ]
+        return kept or sorted(scored, key=lambda pair: pair[1])[:1]
 
     def _learn(self, sample: Sequence[Item]) -> None:
         repeats = Counter(item.caption for item in sample)
         parses = self.parser.parse(sorted(repeats))
         weighted = [parse for parse in parses for _ in range(repeats[parse.caption])]
-        censuses = {kind: Census(weighted, kind) for kind in self.settings.quotas}
+        self.censuses = censuses = {kind: Census(weighted, kind) for kind in self.settings.quotas}
         self.vocabulary = {kind: census.vocabulary for kind, census in censuses.items()}
         self.teacher.remember(lemma for lemmas in self.vocabulary.values() for lemma in lemmas)
         self._sample_pools = pools = self._pools(parses)
@@ -100,10 +108,13 @@ class Selector:
         synonyms = Synonyms(
             self.teacher.embed(lemma for c in candidates for lemma in (c.lemma, c.slot.lemma))
         )
+        general = {verb for census in self.censuses.values() for verb in census.too_general}
         pools = {}
         for caption, (found, problem) in proposals.items():
             rejected: Counter[str] = Counter()
-            kept = distinct_from_caption(self._within_limit(caption, found, rejected), synonyms, rejected)
+            kept = distinct_from_caption(
+                self._within_limit(caption, found, rejected), synonyms, general, rejected
+            )
             pools[caption] = Pool(kept, rejected, problem)
         return pools
 

@@ -1,0 +1,179 @@
+"""The commands that parse captions, write negatives and audit them."""
+
+import json as json_module
+from pathlib import Path
+
+from feint.config.negatives import NegativesConfig
+from feint.errors import InputError, suggestion
+from feint.files import refuse_overwrite, remove, write_json
+from feint.progress import note
+from feint.records import Part
+
+CAPTIONS_PER_PARSE = 4096
+
+
+def parse(
+    annotations: str,
+    *,
+    parser: str | None = None,
+    amr_model: Path | None = None,
+    amr_graphs: Path | None = None,
+    cache: Path | None = None,
+) -> None:
+    """Print each caption's actions and objects, as JSON lines.
+
+    Args:
+        annotations: An annotation file, a dataset, or a file of PENMAN graphs (.amr, .penman).
+        parser: tagger, amr, or the import path of a CaptionParser; amr if an AMR model or graphs are given.
+        amr_model: The folder of an amrlib sentence-to-graph model.
+        amr_graphs: A file of ready PENMAN graphs, each under a `# ::snt` line that holds its caption.
+        cache: Where AMR graphs are kept; ~/.cache/feint if unset.
+    """
+    from collections import Counter
+
+    from feint.negatives.components import load_parser
+    from feint.negatives.sources import read_captions
+
+    captions, own_graphs = read_captions(annotations)
+    settings = NegativesConfig(
+        parser=parser, amr_model=amr_model, amr_graphs=amr_graphs or own_graphs, cache=cache
+    )
+    reader = load_parser(settings)
+    problems: Counter[str] = Counter()
+    for start in range(0, len(captions), CAPTIONS_PER_PARSE):
+        for parsed in reader.parse(captions[start : start + CAPTIONS_PER_PARSE]):
+            spans = {
+                name: [{"text": span.text, "start": span.start, "end": span.end} for span in found]
+                for name, found in [("actions", parsed.actions), ("objects", parsed.objects)]
+            }
+            print(json_module.dumps({"caption": parsed.caption, **spans}))
+            if not parsed.actions:
+                problems[parsed.problem or "no verb"] += 1
+    if problems:
+        causes = ", ".join(f"{count} {cause}" for cause, count in problems.most_common())
+        note(f"{problems.total()} of {len(captions)} captions have no action: {causes}")
+
+
+def negatives(
+    source: str,
+    *,
+    out: Path | None = None,
+    settings: NegativesConfig,
+    part: str = "0/1",
+    preview: int | None = None,
+    dry_run: bool = False,
+    overwrite: bool = False,
+) -> None:
+    """Write hard negatives for a dataset or an annotation file.
+
+    Run it again after an interruption, and it continues.
+
+    Args:
+        source: A dataset, which gains a corpus, or an annotation file.
+        out: NAME.jsonl for one line per caption, or for annotations the folder of a text-only dataset.
+        part: I/N: write only this job's share of the shards, with I from 0 to N-1.
+        preview: Print the negatives of this many captions, and write nothing.
+        dry_run: Print the count of requests and tokens, and send nothing.
+        overwrite: Replace OUT if it exists.
+    """
+    from feint.data.clips import is_dataset
+    from feint.data.dataset import Dataset
+    from feint.data.prepare import prepare
+    from feint.negatives import corpus, estimate, sources
+    from feint.negatives.preflight import check_files
+    from feint.negatives.summary import describe_counts
+
+    share = Part.parse(part)
+    check_files(settings)
+    if dry_run:
+        print(
+            estimate.dry_run(
+                (text for sample in sources.read_samples(source) for text in sample.captions), settings
+            )
+        )
+        return
+    if preview is not None:
+        if preview < 1:
+            raise InputError(f"--preview is {preview}, but must be at least 1.")
+        print(sources.preview(source, settings, preview))
+        return
+
+    lines = out if out and out.suffix.lower() == ".jsonl" else None
+    if lines:
+        if lines.resolve() == Path(source).resolve():
+            raise InputError(f"--out {lines} is the source itself. Choose another name.")
+        refuse_overwrite(lines, overwrite)
+    work = None
+    if is_dataset(source):
+        if out and not lines and out.resolve() != Path(source).resolve():
+            raise InputError(
+                f"{source} is a dataset, which is extended in place. Drop --out, or name a .jsonl file."
+            )
+        dataset: Dataset | None = Dataset(source)
+    elif out is None:
+        raise InputError(f"{source} is no dataset, so say where to write: --out NAME.jsonl, or --out FOLDER.")
+    else:
+        work = out.with_name(f".{out.name}.work") if lines else None
+        dataset = prepare(Path(source), None, work or out, overwrite=overwrite or bool(work))
+    assert dataset is not None
+
+    try:
+        name = corpus.write_corpus(dataset, settings, share)
+    except InputError:
+        if work and share.count == 1 and not corpus.is_begun(dataset, settings):
+            remove(work)
+        raise
+    if name not in dataset.corpora:
+        note(f"Part {part} is written. The corpus appears when the last part ends.")
+        return
+    if lines:
+        sources.write_lines(source, dataset, name, lines)
+    print(f"{lines or dataset}: corpus {name}\n{describe_counts(dataset.corpora[name]['counts'])}")
+    if work and share.count == 1:
+        remove(work)
+
+
+def audit(
+    dataset: str,
+    *,
+    corpus: str | None = None,
+    json: Path | None = None,
+    language_model: str | None = "distilbert/distilgpt2",
+    entailment_model: str | None = "facebook/bart-large-mnli",
+    pairs: int = 1000,
+    judged: int = 200,
+) -> None:
+    """Measure the quality of a negative corpus.
+
+    Args:
+        dataset: A dataset with negatives.
+        corpus: Which of its corpora; the newest if unset.
+        json: Write the figures to this file too.
+        language_model: The causal model that guesses without the video; null leaves it out.
+        entailment_model: The model that finds false negatives; null leaves it out.
+        pairs: Pairs that the language model scores.
+        judged: Pairs that the entailment model judges.
+    """
+    from feint.data.dataset import Dataset
+    from feint.negatives.audit import audit as measure
+    from feint.negatives.summary import describe_audit
+
+    if min(pairs, judged) < 1:
+        raise InputError("--pairs and --judged must be at least 1.")
+    data = Dataset(dataset)
+    if not data.corpora:
+        raise InputError(f"{dataset} has no negatives yet. Run: feint negatives {dataset}")
+    name = corpus or list(data.corpora)[-1]
+    if name not in data.corpora:
+        raise InputError(f"{dataset} has no corpus {name}. {suggestion(name, data.corpora)}")
+    report = measure(
+        data,
+        name,
+        language_model=language_model,
+        entailment_model=entailment_model,
+        pairs=pairs,
+        judged=judged,
+    )
+    print(describe_audit(report, data.corpora[name]["counts"]))
+    if json:
+        write_json(json, report)
