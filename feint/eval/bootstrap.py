@@ -50,6 +50,14 @@ class Bootstrap:
         values = as_array(values).astype(np.float64)
         return Estimate(float(values.mean()), self._totals(values) / self._queries_drawn)
 
+    def effect(self, values: Any) -> Estimate:
+        """The mean divided by the standard deviation, or 0 where the values do not vary."""
+        first, second = (self.mean(as_array(values).astype(np.float64) ** power) for power in (1, 2))
+        means, squares = np.append(first.draws, first.value), np.append(second.draws, second.value)
+        variances = squares - means**2
+        effects = means / np.sqrt(np.where(variances > 1e-12 * squares, variances, np.inf))
+        return Estimate(float(effects[-1]), effects[:-1])
+
     def median(self, values: Any) -> Estimate:
         """The median of one value per query."""
         values = as_array(values)

@@ -1,0 +1,135 @@
+"""Commands that score a model, and the page on which a person writes the questions."""
+
+from pathlib import Path
+
+from feint.config.evaluation import EvalConfig
+from feint.config.negatives import MAX_COUNT
+from feint.errors import InputError
+from feint.files import refuse_overwrite, write_json
+from feint.progress import note
+
+
+def evaluate(
+    model: str,
+    annotations: str,
+    *,
+    videos: Path | None = None,
+    ids: Path | None = None,
+    against: str | None = None,
+    json: Path | None = None,
+    report: Path | None = None,
+    overwrite: bool = False,
+    trust_model: bool = False,
+    settings: EvalConfig,
+) -> None:
+    """Score a model on retrieval or RCAD, by what the annotations hold.
+
+    Under torchrun, or srun with several tasks, the ranks share the clips.
+
+    Args:
+        model: A model folder, a hub name or an official checkpoint file.
+        annotations: Captions or questions, or a prepared dataset.
+        videos: The folder that holds the videos; a dataset needs none.
+        ids: A list of video ids: test only on these.
+        against: A second model, from which the paired difference is taken.
+        json: Write the figures to this file.
+        report: Write a self-contained HTML report to this file.
+        overwrite: Replace the report if it exists.
+        trust_model: Let a model folder import the custom encoder class that it names.
+    """
+    from feint.data.clips import open_clips
+
+    _check_outputs([json, report], inputs=[Path(annotations), ids, Path(model)])
+    if report:
+        refuse_overwrite(report, overwrite)
+    clips = open_clips(annotations, videos, ids)
+
+    from feint.eval import evaluation
+    from feint.eval.distributed import launched_ranks
+    from feint.eval.table import print_table
+
+    baseline = f"{against} (again)" if against == model else against
+    models = ({baseline: against} if baseline and against else {}) | {model: model}
+    name = Path(annotations).name or annotations
+    with launched_ranks() as part:
+        results = evaluation.evaluate(models, {name: clips}, settings, part, trust_model)
+    if part.index > 0:
+        return
+    figures = results.figures[name]
+    for label, source in models.items():
+        figures[label]["protocol"] |= {"model": source, "annotations": annotations, "ids": ids}
+    if json:
+        write_json(json, figures[model] | ({"against": figures[baseline]} if baseline else {}))
+    if report:
+        from feint.eval.report import write_report
+
+        write_report(report, results)
+        note(f"Wrote {report}")
+    print_table(results.figures)
+
+
+def score(questions: Path, similarity: Path, *, json: Path | None = None) -> None:
+    """Score RCAD from any model's score matrix.
+
+    Args:
+        questions: A file of RCAD questions, such as a Feint6K CSV.
+        similarity: A .npy or .pt matrix, higher is better: a row for each caption in file order (the true
+            one first) and a column for each question, or a row of scores for each question.
+        json: Write the figures to this file.
+    """
+    from feint.eval.matrix import score_matrix
+    from feint.eval.table import print_table
+
+    _check_outputs([json], inputs=[questions, similarity])
+    figures = score_matrix(questions, similarity)
+    if json:
+        write_json(json, figures)
+    print_table({questions.name: {similarity.name: figures}})
+
+
+def review(
+    annotations: Path,
+    *,
+    videos: Path,
+    out: Path = Path("review.html"),
+    quiz: bool = False,
+    suggestions: int = 8,
+    limit: int | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write a page on which a person writes or answers RCAD questions.
+
+    Args:
+        annotations: Captions. Any counterfactuals in the file become the suggestions.
+        videos: The folder that holds the videos.
+        out: The page. Its clips go in a folder beside it, NAME.clips.
+        quiz: Ask the file's questions instead, to measure a human baseline and flag unclear ones.
+        suggestions: If the file has no counterfactuals, suggest up to this many for each caption, by mask
+            filling; 0 needs no model.
+        limit: Use a random choice of at most this many clips.
+        overwrite: Replace the page and its clips if they exist. Work kept in the browser stays.
+    """
+    from feint.eval.review import write_review
+
+    _check_outputs([out], inputs=[annotations])
+    if not 0 <= suggestions <= MAX_COUNT:
+        raise InputError(f"--suggestions is {suggestions}, but must be between 0 and {MAX_COUNT}.")
+    if limit is not None and limit < 1:
+        raise InputError(f"--limit is {limit}, but must be at least 1.")
+    write_review(out, annotations, videos, quiz, suggestions, limit, overwrite)
+    print(out)
+
+
+def _check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
+    """Refuse now what would fail, or destroy an input, after the work is done."""
+    taken = [path.resolve() for path in inputs if path]
+    for path in filter(None, outputs):
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Give the name of a file to write.")
+        if path.resolve() in taken:
+            raise InputError(
+                f"{path} is named twice, and writing it would lose the other. Choose another name."
+            )
+        if not (folder := next(parent for parent in path.resolve().parents if parent.exists())).is_dir():
+            raise InputError(f"Cannot write {path}: {folder} is a file. Choose another place.")
+        taken.append(path.resolve())

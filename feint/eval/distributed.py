@@ -1,0 +1,63 @@
+"""Sharing an evaluation among the processes that torchrun or srun started."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+from torch import distributed
+
+from feint.records import WHOLE, Part
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+# A rank with little to do waits this long for one with much.
+PATIENCE = timedelta(hours=12)
+
+
+@contextmanager
+def launched_ranks() -> Iterator[Part]:
+    """Join the launcher's other processes, if there are any, and yield this one's part."""
+    # SLURM_NTASKS is also set in a batch script's single process; only srun sets the step's count.
+    if "WORLD_SIZE" in os.environ and "RANK" in os.environ:
+        part, address = Part(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])), "env://"
+    elif (tasks := int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))) > 1:
+        part, address = Part(int(os.environ["SLURM_PROCID"]), tasks), _slurm_address()
+    else:
+        part, address = WHOLE, ""
+    if part.count == 1:
+        yield WHOLE
+        return
+    distributed.init_process_group("gloo", address, PATIENCE, world_size=part.count, rank=part.index)
+    try:
+        yield part
+    finally:
+        distributed.destroy_process_group()
+
+
+def _slurm_address() -> str:
+    from lightning_fabric.plugins.environments import SLURMEnvironment
+
+    slurm = SLURMEnvironment(auto_requeue=False)
+    first_node = slurm.resolve_root_node_address(os.environ["SLURM_STEP_NODELIST"])
+    return f"tcp://{os.environ.get('MASTER_ADDR', first_node)}:{slurm.main_port}"
+
+
+def local_device() -> torch.device:
+    """This process's GPU, or the CPU where there is none."""
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    local_rank = int(os.environ.get("LOCAL_RANK", os.environ.get("SLURM_LOCALID", 0)))
+    return torch.device("cuda", local_rank % torch.cuda.device_count())
+
+
+def merged(mine: dict[Key, Value], part: Part) -> dict[Key, Value]:
+    """The entries of all ranks, on every rank."""
+    if part.count == 1:
+        return mine
+    pieces: list[Any] = [None] * part.count
+    distributed.all_gather_object(pieces, mine)
+    return {key: value for piece in pieces for key, value in piece.items()}

@@ -1,0 +1,67 @@
+"""Nested figures whose leaves are estimates: their paired differences, and their form in JSON."""
+
+from typing import Any, NamedTuple
+
+from feint.eval.bootstrap import Estimate
+
+Figures = dict[str, Any]
+
+
+def difference(after: Figures, before: Figures) -> Figures:
+    """The paired difference of every estimate that both hold, in the same layout."""
+    changes: Figures = {}
+    for key, value in after.items():
+        if isinstance(value, Estimate) and key in before:
+            changes[key] = value - before[key]
+        elif isinstance(value, dict) and (inner := difference(value, before.get(key, {}))):
+            changes[key] = inner
+    return changes
+
+
+def as_json(figures: Figures) -> Figures:
+    """Plain values. Each estimate becomes its number, with `[low, high]` under `intervals` beside it."""
+    plain, intervals = {}, {}
+    for key, value in figures.items():
+        if isinstance(value, Estimate):
+            plain[key], intervals[key] = value.value, list(value.interval)
+        else:
+            plain[key] = as_json(value) if isinstance(value, dict) else value
+    return plain | ({"intervals": intervals} if intervals else {})
+
+
+def compared(models: dict[str, Figures]) -> dict[str, Figures]:
+    """Each model's figures as JSON; all but the first also get their `difference` from the first."""
+    (first, baseline), *others = models.items()
+    return {first: as_json(baseline)} | {
+        label: as_json(figures | {"difference": {"against": first} | difference(figures, baseline)})
+        for label, figures in others
+    }
+
+
+class Figure(NamedTuple):
+    """A figure read back from JSON."""
+
+    value: float
+    low: float
+    high: float
+
+    @property
+    def sign(self) -> int:
+        """1 or -1 if the whole interval lies on that side of zero, else 0."""
+        return (self.low > 0) - (self.high < 0)
+
+    def number(self, digits: int = 1, signed: bool = False) -> str:
+        return f"{self.value:{'+' * signed}z.{digits}f}"
+
+    def bounds(self, digits: int = 1) -> str:
+        return f"[{self.low:z.{digits}f}, {self.high:z.{digits}f}]"
+
+    def text(self, digits: int = 1, signed: bool = False) -> str:
+        return f"{self.number(digits, signed):>5} {self.bounds(digits)}"
+
+
+def look_up(figures: Figures, *path: str) -> Figure | None:
+    """The figure at a path through the JSON form, or None if there is none."""
+    for key in path[:-1]:
+        figures = figures.get(key, {})
+    return Figure(figures[path[-1]], *figures["intervals"][path[-1]]) if path[-1] in figures else None

@@ -1,0 +1,108 @@
+"""The comparison table: its rows, which the report shows too, and its form as text."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from feint.eval.figures import Figure, Figures, look_up
+from feint.eval.verdict import cautions, findings
+
+CONTROLS = {
+    "chance": "chance",
+    "text_only": "text only",
+    "language_model": "language model",
+    "wrong_video": "wrong video",
+    "shuffled_frames": "shuffled frames",
+    "one_frame": "one frame",
+}
+_RANKS = {"mean_rank": "mean rank", "median_rank": "median rank"}
+_DIRECTIONS = {
+    "t2v": "Text to video",
+    "v2t": "Video to text",
+    "t2v_dual_softmax": "Text to video, rescored by dual softmax",
+    "v2t_dual_softmax": "Video to text, rescored by dual softmax",
+}
+
+
+class Row(NamedTuple):
+    label: str
+    values: list[Figure]
+    """One for each model."""
+    changes: list[Figure]
+    """One for each model but the first."""
+    control: str = ""
+    """The control that the row shows, if it shows one."""
+    is_rank: bool = False
+
+    @property
+    def digits(self) -> int:
+        return 2 if self.label == _RANKS["mean_rank"] else 1
+
+
+class Section(NamedTuple):
+    title: str
+    rows: list[Row]
+    is_detail: bool = False
+
+
+def sections(models: Mapping[str, Figures]) -> list[Section]:
+    """The table of one test set, from its figures by model label."""
+    first, *others = models.values()
+
+    def row(label: str, *path: str, control: str = "") -> Iterator[Row]:
+        values = [figure for own in models.values() if (figure := look_up(own, *path))]
+        changes = [figure for own in others if (figure := look_up(own, "difference", *path))]
+        if len(values) == len(models):
+            yield Row(label, values, changes, control, path[-1] in _RANKS)
+
+    def with_controls(label: str, *path: str) -> Iterator[Row]:
+        yield from row(label, *path, "r1")
+        for name, words in CONTROLS.items():
+            yield from row(words, *path, "controls", name, "r1", control=name)
+
+    def further(key: str, *recalls: int) -> list[Row]:
+        labels = {f"r{k}": f"R@{k}" for k in recalls} | _RANKS
+        return [found for name, label in labels.items() for found in row(label, key, name)]
+
+    table = []
+    if rcad := first.get("rcad"):
+        rows = [*with_controls("R@1", "rcad"), *further("rcad", 2, 3)]
+        table.append(Section(f"RCAD, {rcad['questions']:,} questions", rows))
+        rows = [
+            found
+            for aspect, own in rcad.get("aspects", {}).items()
+            for found in with_controls(f"{aspect} ({own['questions']:,})", "rcad", "aspects", aspect)
+        ]
+        table += [Section("RCAD R@1 by aspect", rows, is_detail=True)] * bool(rows)
+    return table + [
+        Section(f"{title}, {first[key]['queries']:,} queries", further(key, 1, 5, 10))
+        for key, title in _DIRECTIONS.items()
+        if key in first
+    ]
+
+
+def headings(models: Mapping[str, Figures]) -> list[str]:
+    first, *others = models
+    return [*models, *(["change"] if len(others) == 1 else [f"{label} - {first}" for label in others])]
+
+
+def format_table(figures: Mapping[str, Mapping[str, Figures]]) -> str:
+    """Every set's table and verdict as plain text, from `Results.figures`."""
+    blocks = []
+    for name, models in figures.items():
+        lines: list[list[str]] = [[name, *headings(models)]]
+        for section in sections(models):
+            lines.append([section.title])
+            for row in section.rows:
+                if not section.is_detail or row.control in ("", "text_only", "wrong_video"):
+                    cells = [figure.text(row.digits) for figure in row.values]
+                    cells += [figure.text(row.digits, signed=True) for figure in row.changes]
+                    lines.append(["  " * (2 if row.control else 1) + row.label, *cells])
+        widths = [max(map(len, column)) for column in zip(*(line for line in lines if line[1:]), strict=True)]
+        table = ["   ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+        notes = [f"{finding.headline} {finding.detail}" for finding in findings(models)]
+        blocks.append("\n".join([*table, "", *notes, *(f"Caution: {text}" for text in cautions(models))]))
+    return "\n\n".join([*blocks, "Recalls are in percent. Brackets hold 95% intervals, resampled by video."])
+
+
+def print_table(figures: Mapping[str, Mapping[str, Figures]]) -> None:
+    print(format_table(figures))

@@ -1,0 +1,62 @@
+import json
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from feint.data.rendered import write_video
+from tests.eval.oracle import question, scenes
+
+CLIPS = 48
+
+
+class World(NamedTuple):
+    videos: Path
+    questions: list[dict]
+    captions: list[dict]
+
+
+@pytest.fixture(scope="session")
+def world(tmp_path_factory):
+    """Clips in which four actions take turns, with rows that ask about them or only describe them."""
+    videos = tmp_path_factory.mktemp("videos")
+    questions = []
+    for number, scene in enumerate(scenes(CLIPS)):
+        write_video(videos / f"v{number}.mp4", scene.frames(16, 32))
+        questions.append({"video": f"v{number}", **question(scene)})
+    return World(videos, questions, [{"video": row["video"], "caption": row["caption"]} for row in questions])
+
+
+@pytest.fixture
+def jsonl(tmp_path):
+    def write(rows, name="rows.jsonl"):
+        (tmp_path / name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture(scope="package")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs Chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def page(browser):
+    """A tab with storage of its own. A script error, or a request that leaves the disk, fails the test."""
+    context, problems = browser.new_context(), []
+    page = context.new_page()
+    page.set_default_timeout(20_000)
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on(
+        "request", lambda sent: sent.url.startswith(("file:", "data:", "blob:")) or problems.append(sent.url)
+    )
+    yield page
+    context.close()
+    assert not problems
