@@ -32,7 +32,7 @@ class MotionConfig:
     """Side of the networks' input, in pixels. Smaller videos are enlarged only as far as 64."""
     fps: float = 12.5
     """Frames a second within a snippet of 11 frames, or the videos' own rate if that is lower."""
-    snippets: int = 5
+    snippets: int = 8
     """The most snippets taken from a clip, evenly spaced."""
     epochs: int = 25
     """Snippets that each network sees for every training clip."""

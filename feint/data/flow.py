@@ -16,8 +16,8 @@ from feint.config.motion import FlowMethod
 from feint.errors import InputError
 from feint.imports import require_extra
 
-MIN_DIS_SIDE = 64
-"""Smaller frames are enlarged first: DIS refuses some, and crashes on thin ones."""
+MIN_DIS_SIDE = 96
+"""Smaller frames are enlarged first: DIS loses a limb that is thinner than its patches, or crashes."""
 MIN_RAFT_SIDE = 128
 FULL_DETAIL_SIDE = 128
 """Above this short side DIS stops at half resolution, as its own preset does."""
@@ -89,7 +89,12 @@ def _opencv(first: np.ndarray, second: np.ndarray, method: FlowMethod) -> Tensor
     cv2 = _cv2()
     pair, short = _grey(first, second), min(first.shape[:2])
     if short < MIN_DIS_SIDE:
-        pair = [cv2.resize(grey, None, fx=MIN_DIS_SIDE / short, fy=MIN_DIS_SIDE / short) for grey in pair]
+        pair = [
+            cv2.resize(
+                grey, None, fx=MIN_DIS_SIDE / short, fy=MIN_DIS_SIDE / short, interpolation=cv2.INTER_CUBIC
+            )
+            for grey in pair
+        ]
     if method == "farneback":
         field = cv2.calcOpticalFlowFarneback(*pair, None, 0.5, 4, 15, 3, 5, 1.2, 0)
     else:

@@ -1,10 +1,12 @@
 """Networks that classify one snippet. They differ in where time enters."""
 
+import math
 from typing import Any
 
 import timm
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from feint.data.flow import subtract_mean_flow
 from feint.data.transforms import Preprocessing
@@ -12,6 +14,7 @@ from feint.errors import InputError
 from feint.tools.motion.snippets import FIELDS
 
 LATE_FUSION_WIDTH = 512
+RHYTHMS = 4
 
 
 class Stream(nn.Module):
@@ -64,6 +67,17 @@ class StackedFlow(Stream):
     reads = "flow"
     channels = 2 * FIELDS
     subtract_mean = True
+
+    def __init__(self, backbone: str, classes: int, pretrained: bool) -> None:
+        super().__init__(backbone, classes, pretrained)
+        # A kernel that is merely repeated sums x with y over all ten fields, in which a wave cancels
+        # itself. So each filter keeps its shape, and gets a direction and a rhythm of its own.
+        weight = next(layer for layer in self.body.modules() if isinstance(layer, nn.Conv2d)).weight.data
+        times = math.pi * (torch.arange(FIELDS) + 0.5) / FIELDS
+        rhythms = torch.cos(torch.randint(RHYTHMS, (len(weight), 1)) * times)
+        mix = (rhythms[:, :, None] * torch.randn(len(weight), 1, 2)).flatten(1)
+        shapes = weight[:, 0] / weight[:, 0].norm(dim=(1, 2), keepdim=True).clamp(min=1e-6)
+        weight.copy_(functional.normalize(mix)[..., None, None] * shapes[:, None])
 
     def features(self, snippets: Tensor) -> Tensor:
         # asinh keeps a fraction of a pixel visible beside a leap of twenty.

@@ -14,7 +14,7 @@ from torch.nn import functional
 from feint.config.motion import FlowMethod
 from feint.data.decoding import decode_clips
 from feint.data.features import FeatureCache
-from feint.data.flow import mirror_flow, resize_flow, visible_flow
+from feint.data.flow import mirror_flow, visible_flow
 from feint.data.transforms import Preprocessing, as_tensor
 from feint.data.video import duration_seconds
 from feint.errors import InputError
@@ -24,7 +24,11 @@ from feint.tools.backbone import file_key
 
 FIELDS = 10
 """Flow fields in a snippet, which so has eleven frames."""
-MIN_CROP = 0.75
+MAX_ZOOM = 1.3
+MAX_STRETCH = 1.1
+MAX_SHIFT = 0.08
+MAX_FLOW_GAIN = 1.3
+"""People differ in how briskly they move, so training scales flow up and down by as much as this."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +44,7 @@ class Sampling:
         """Evenly spaced stretches. A clip that is too short for one is slowed down to fill it."""
         seconds = duration_seconds(path)
         length = min(seconds, (FIELDS + 1) / self.fps)
-        count = min(self.snippets, 1 + math.floor(3 * (seconds - length) / length + 0.5))
+        count = min(self.snippets, 1 + math.floor(5 * (seconds - length) / length + 0.5))
         # Starts on the sampling grid, so that a video of the same rate repeats and skips no frame.
         starts = np.unique(np.floor(np.linspace(0, seconds - length, count) * self.fps + 1e-6)) / self.fps
         return [Clip(path.name, start, start + length) for start in starts]
@@ -66,21 +70,29 @@ class Snippets:
         decoded = decode_clips(pairs, FIELDS + 1, self.sampling.size)
         for path, clips in track(spans.items(), "Reading clips", len(spans)):
             entry = {"count": torch.tensor(len(clips))}
+            fields: dict[bytes, Tensor] = {}
             for number, frames in enumerate(islice(decoded, len(clips))):
                 if isinstance(frames, Unreadable):
                     problems[path] = f"Cannot read {path}: {frames.reason}."
                 else:
-                    entry |= {f"{kind}{number}": value for kind, value in self._inputs(frames).items()}
+                    entry |= {
+                        f"{kind}{number}": value for kind, value in self._inputs(frames, fields).items()
+                    }
             if path not in problems:
                 self.cache.put(file_key(path), entry)
         return problems
 
-    def _inputs(self, decoded: np.ndarray) -> dict[str, Tensor]:
+    def _inputs(self, decoded: np.ndarray, fields: dict[bytes, Tensor]) -> dict[str, Tensor]:
+        """`fields` remembers the flow of each pair of frames, since a short clip's snippets overlap."""
         frames = Preprocessing(size=self.sampling.size, fit="squash").resize(as_tensor(decoded))
         if self.sampling.flow is None:
             return {"frames": frames}
-        flow = visible_flow(frames.permute(0, 2, 3, 1).contiguous().numpy(), self.sampling.flow)
-        return {"frames": frames, "flow": flow.half()}
+        pictures = frames.permute(0, 2, 3, 1).contiguous().numpy()
+        pairs = [pictures[start : start + 2] for start in range(FIELDS)]
+        for pair in pairs:
+            if pair.tobytes() not in fields:
+                fields[pair.tobytes()] = visible_flow(pair, self.sampling.flow).half()
+        return {"frames": frames, "flow": torch.cat([fields[pair.tobytes()] for pair in pairs])}
 
     def read(self, path: Path, kind: str, position: float | None = None) -> Tensor:
         """A clip's snippets as floats: all of them, or the one at `position`, from 0 up to 1."""
@@ -92,7 +104,7 @@ class Snippets:
     def batches(
         self, classes: Sequence[Sequence[Path]], kind: str, size: int, mirror: bool, seed: int
     ) -> Iterator[tuple[Tensor, Tensor]]:
-        """Endless, class-balanced batches of randomly cropped snippets, and their class numbers."""
+        """Endless, class-balanced batches of jittered snippets, and their class numbers."""
         random = np.random.default_rng(seed)
         queue: list[int] = []
         while True:
@@ -100,7 +112,7 @@ class Snippets:
                 queue += random.permutation(len(classes)).tolist()
             labels, queue = queue[:size], queue[size:]
             paths = [classes[label][random.integers(len(classes[label]))] for label in labels]
-            crops = [_cropped(self.read(path, kind, random.random())[0], kind, random) for path in paths]
+            crops = [_jittered(self.read(path, kind, random.random())[0], kind, random) for path in paths]
             views = [mirrored(crop, kind) if mirror and random.random() < 0.5 else crop for crop in crops]
             yield torch.stack(views), torch.tensor(labels)
 
@@ -109,13 +121,17 @@ def mirrored(snippets: Tensor, kind: str) -> Tensor:
     return mirror_flow(snippets) if kind == "flow" else snippets.flip(-1)
 
 
-def _cropped(snippet: Tensor, kind: str, random: np.random.Generator) -> Tensor:
-    size = snippet.shape[-1]
-    side = round(size * random.uniform(MIN_CROP, 1))
-    top, left = random.integers(size - side + 1, size=2)
-    crop = snippet[..., top : top + side, left : left + side]
-    return (
-        resize_flow(crop, (size, size))
-        if kind == "flow"
-        else functional.interpolate(crop, size, mode="bilinear")
+def _jittered(snippet: Tensor, kind: str, random: np.random.Generator) -> Tensor:
+    """Zoomed and shifted. It zooms out too, since cropping alone never shows a smaller person."""
+    across, down = MAX_ZOOM ** random.uniform(-1, 1) * MAX_STRETCH ** random.uniform(-1, 1, 2)
+    right, lower = 2 * MAX_SHIFT * random.uniform(-1, 1, 2)
+    placing = torch.tensor([[[across, 0, right], [0, down, lower]]], dtype=snippet.dtype)
+    stack = snippet.flatten(0, 1)[None]
+    grid = functional.affine_grid(placing, list(stack.shape), align_corners=False)
+    moved = functional.grid_sample(
+        stack, grid, padding_mode="reflection" if kind == "frames" else "zeros", align_corners=False
     )
+    gain = (
+        MAX_FLOW_GAIN ** random.uniform(-1, 1) / placing[0].diagonal()[:, None, None] if kind == "flow" else 1
+    )
+    return moved.view_as(snippet) * gain

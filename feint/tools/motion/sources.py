@@ -84,7 +84,8 @@ def split_by_group(
         folds = StratifiedGroupKFold(
             min(round(1 / share), len(groups[rarest])), shuffle=True, random_state=seed
         )
-        for sides in folds.split(clips, [clip.label for clip in clips], [clip.group for clip in clips]):
+        splits = folds.split(clips, [clip.label for clip in clips], [clip.group for clip in clips])
+        for sides in sorted(splits, key=lambda sides: abs(len(sides[1]) - share * len(clips))):
             train, validation = ([clips[number] for number in side] for side in sides)
             if {clip.label for clip in train} == {clip.label for clip in validation} == set(groups):
                 return train, validation
