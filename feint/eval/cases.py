@@ -4,7 +4,7 @@ import base64
 import io
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
-from itertools import islice
+from itertools import groupby, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ THUMBNAIL_SIZE = 168
 FRAME_MILLISECONDS = 220
 
 Words = list[tuple[str, bool]]
-"""A caption's words, each with whether the caption beside it lacks it."""
+"""A caption's runs of words, each with whether the caption beside it lacks it."""
 
 
 class Case(NamedTuple):
@@ -75,7 +75,8 @@ def _marked(text: str, other: str) -> Words:
     words = text.split()
     blocks = SequenceMatcher(None, words, other.split()).get_matching_blocks()
     shared = {at for block in blocks for at in range(block.a, block.a + block.size)}
-    return [(word, at not in shared) for at, word in enumerate(words)]
+    runs = groupby(range(len(words)), key=lambda at: at not in shared)
+    return [(" ".join(words[at] for at in run), changed) for changed, run in runs]
 
 
 def _animation(frames: np.ndarray | Unreadable) -> str:

@@ -17,7 +17,7 @@ from feint.errors import InputError
 
 Curve = list[tuple[float, float]]
 
-MAX_POINTS = 250
+MAX_POINTS = 150
 GREY = "#8b909a"
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "feint"}
 
@@ -42,7 +42,7 @@ def read_curves(path: Path) -> dict[str, Curve]:
 
 def line_chart(curves: Mapping[str, Curve]) -> Markup:
     """One line for each colour. Long curves are averaged down, which also calms a noisy loss."""
-    axes = _axes()
+    axes = _axes(3.6, left=0.13)
     for colour, curve in curves.items():
         pieces = np.array_split(np.array(curve), min(len(curve), MAX_POINTS))
         steps, values = np.array([piece.mean(axis=0) for piece in pieces]).T
@@ -57,7 +57,8 @@ def line_chart(curves: Mapping[str, Curve]) -> Markup:
 
 def histogram(values: Mapping[str, np.ndarray], extent: tuple[float, float]) -> Markup:
     """One outline for each colour. Values beyond `extent` fall into the outermost bins."""
-    axes, edges = _axes(), np.linspace(*extent, 33)
+    bins = np.clip(round(1.5 * math.sqrt(max(map(len, values.values())))), 8, 36)
+    axes, edges = _axes(5.4, left=0.03), np.linspace(*extent, bins + 1)
     for colour, sample in values.items():
         shares = np.histogram(np.clip(sample.astype(np.float64), *extent), edges)[0] / len(sample)
         axes.stairs(shares, edges, color=colour, fill=True, alpha=0.18)
@@ -68,8 +69,8 @@ def histogram(values: Mapping[str, np.ndarray], extent: tuple[float, float]) -> 
     return _svg(axes)
 
 
-def _axes() -> Axes:
-    axes = Figure(figsize=(4.2, 2.3)).add_axes((0.1, 0.2, 0.87, 0.76))
+def _axes(inches: float, left: float) -> Axes:
+    axes = Figure(figsize=(inches, 2.2)).add_axes((left, 0.2, 0.97 - left, 0.76))
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.spines["bottom"].set_color(GREY)
     axes.tick_params(colors=GREY, labelsize=9, left=False)

@@ -6,6 +6,8 @@ from feint.eval.bootstrap import Estimate
 
 Figures = dict[str, Any]
 
+ROUNDING = 1e-9
+
 
 def difference(after: Figures, before: Figures) -> Figures:
     """The paired difference of every estimate that both hold, in the same layout."""
@@ -48,7 +50,7 @@ class Figure(NamedTuple):
     @property
     def sign(self) -> int:
         """1 or -1 if the whole interval lies on that side of zero, else 0."""
-        return (self.low > 0) - (self.high < 0)
+        return (self.low > ROUNDING) - (self.high < -ROUNDING)
 
     def number(self, digits: int = 1, signed: bool = False) -> str:
         return f"{self.value:{'+' * signed}z.{digits}f}"

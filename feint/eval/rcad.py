@@ -19,7 +19,7 @@ OUTCOMES = (*(f"r{k}" for k in RECALLS), "mean_rank")
 WRONG_VIDEOS = 256
 """The wrong-video control averages over this many clips, or over all if there are fewer."""
 LISTED_VERBS = 16
-MIN_VERB_QUESTIONS = 5
+MIN_VERB_VIDEOS = 5
 
 Likelihoods = Callable[[Sequence[str]], Mapping[str, float]]
 """A language model's score for each of some texts."""
@@ -112,15 +112,15 @@ class QuestionSet:
 
     @cached_property
     def _verbs(self) -> dict[str, tuple[np.ndarray, Bootstrap]]:
-        return self._groups([tested_verb(q) for q in self.questions], LISTED_VERBS, MIN_VERB_QUESTIONS)
+        return self._groups([tested_verb(q) for q in self.questions], LISTED_VERBS, MIN_VERB_VIDEOS)
 
     def _groups(
-        self, names: list[str], most: int | None, smallest: int
+        self, names: list[str], most: int | None, fewest_videos: int
     ) -> dict[str, tuple[np.ndarray, Bootstrap]]:
         groups = {}
-        for name, size in Counter(filter(None, names)).most_common(most):
-            if size >= smallest:
-                rows = np.flatnonzero([other == name for other in names])
+        for name, _ in Counter(filter(None, names)).most_common(most):
+            rows = np.flatnonzero([other == name for other in names])
+            if len(set(self.videos[rows])) >= fewest_videos:
                 groups[name] = rows, Bootstrap(self.videos[rows])
         return groups
 

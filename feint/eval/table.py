@@ -1,19 +1,18 @@
 """The comparison table: its rows, which the report shows too, and its form as text."""
 
 from collections.abc import Iterator, Mapping
+from itertools import zip_longest
 from typing import NamedTuple
 
 from feint.eval.figures import Figure, Figures, look_up
 from feint.eval.verdict import cautions, findings
 
-CONTROLS = {
-    "chance": "chance",
-    "text_only": "text only",
-    "language_model": "language model",
-    "wrong_video": "wrong video",
+_FLOORS = {"text_only": "text only", "language_model": "language model", "chance": "chance"}
+_CONTROLS = {
     "shuffled_frames": "shuffled frames",
     "one_frame": "one frame",
-}
+    "wrong_video": "wrong video",
+} | _FLOORS
 _RANKS = {"mean_rank": "mean rank", "median_rank": "median rank"}
 _DIRECTIONS = {
     "t2v": "Text to video",
@@ -28,10 +27,15 @@ class Row(NamedTuple):
     values: list[Figure]
     """One for each model."""
     changes: list[Figure]
-    """One for each model but the first."""
+    """One for each model but the first; none for a floor."""
     control: str = ""
     """The control that the row shows, if it shows one."""
     is_rank: bool = False
+
+    @property
+    def is_floor(self) -> bool:
+        """Whether the row is the same for every model."""
+        return self.control in _FLOORS
 
     @property
     def digits(self) -> int:
@@ -52,11 +56,11 @@ def sections(models: Mapping[str, Figures]) -> list[Section]:
         values = [figure for own in models.values() if (figure := look_up(own, *path))]
         changes = [figure for own in others if (figure := look_up(own, "difference", *path))]
         if len(values) == len(models):
-            yield Row(label, values, changes, control, path[-1] in _RANKS)
+            yield Row(label, values, [] if control in _FLOORS else changes, control, path[-1] in _RANKS)
 
     def with_controls(label: str, *path: str) -> Iterator[Row]:
         yield from row(label, *path, "r1")
-        for name, words in CONTROLS.items():
+        for name, words in _CONTROLS.items():
             yield from row(words, *path, "controls", name, "r1", control=name)
 
     def further(key: str, *recalls: int) -> list[Row]:
@@ -65,7 +69,8 @@ def sections(models: Mapping[str, Figures]) -> list[Section]:
 
     table = []
     if rcad := first.get("rcad"):
-        rows = [*with_controls("R@1", "rcad"), *further("rcad", 2, 3)]
+        earned = [k for k in (2, 3) if rcad["controls"]["chance"][f"r{k}"] < 100]  # a pair cannot miss R@2
+        rows = [*with_controls("R@1", "rcad"), *further("rcad", *earned)]
         table.append(Section(f"RCAD, {rcad['questions']:,} questions", rows))
         rows = [
             found
@@ -97,7 +102,8 @@ def format_table(figures: Mapping[str, Mapping[str, Figures]]) -> str:
                     cells = [figure.text(row.digits) for figure in row.values]
                     cells += [figure.text(row.digits, signed=True) for figure in row.changes]
                     lines.append(["  " * (2 if row.control else 1) + row.label, *cells])
-        widths = [max(map(len, column)) for column in zip(*(line for line in lines if line[1:]), strict=True)]
+        columns = zip_longest(*(line for line in lines if line[1:]), fillvalue="")
+        widths = [max(map(len, column)) for column in columns]
         table = ["   ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
         notes = [f"{finding.headline} {finding.detail}" for finding in findings(models)]
         blocks.append("\n".join([*table, "", *notes, *(f"Caution: {text}" for text in cautions(models))]))

@@ -7,7 +7,8 @@ from feint.eval.figures import Figure, Figures, look_up
 
 MIN_VIDEOS = 20
 """With fewer videos to resample, intervals come out too narrow to conclude from."""
-MANY_TIES = 0.02
+LARGE_SHARE = 0.02
+"""Ties or overlap beyond this share can move a figure as much as finetuning does."""
 
 _FLOORS = {
     "chance": "by chance",
@@ -18,14 +19,15 @@ _FLOORS = {
 
 
 class Finding(NamedTuple):
-    tone: Literal["good", "bad", "unclear"]
+    tone: Literal["good", "bad", "unclear", "plain"]
     headline: str
     detail: str
 
 
 def findings(models: Mapping[str, Figures]) -> list[Finding]:
     """The main finding first. They concern the last model, against the first if there are several."""
-    label, figures = list(models.items())[-1]
+    *_, name = models
+    label, figures = f'"{name}"', models[name]
     if (videos := figures["protocol"]["videos"]) < MIN_VIDEOS:
         detail = f"The intervals need at least {MIN_VIDEOS} videos to be trusted, and this set has {videos}."
         return [Finding("unclear", "There are too few videos to conclude anything.", detail)]
@@ -35,6 +37,11 @@ def findings(models: Mapping[str, Figures]) -> list[Finding]:
         _order(label, figures),
         _retrieval(label, figures),
     ]
+    if (overlap := figures["protocol"].get("overlap")) and overlap > LARGE_SHARE * figures["protocol"][
+        "clips_found"
+    ]:
+        detail = "What follows may come from remembering them. Test on other videos."
+        found.insert(0, Finding("bad", f"This is no fair test: {label} was trained on these clips.", detail))
     return [finding for finding in found if finding]
 
 
@@ -50,12 +57,16 @@ def cautions(models: Mapping[str, Figures]) -> Iterator[str]:
         yield "some of these clips are marked as train. To leave them out, set split to test."
     for label, figures in models.items():
         if overlap := figures["protocol"].get("overlap"):
-            yield f"{label} was trained on {overlap:,} of these clips, which flatters it."
-        if (rcad := figures.get("rcad")) and rcad["ties"] > MANY_TIES * rcad["questions"]:
+            yield f'"{label}" was trained on {overlap:,} of these clips, which flatters it.'
+        if (rcad := figures.get("rcad")) and rcad["ties"] > LARGE_SHARE * rcad["questions"]:
             yield (
-                f"{label} ties the true caption with a false one in {rcad['ties']:,} questions, which "
+                f'"{label}" ties the true caption with a false one in {rcad["ties"]:,} questions, which '
                 "count as wrong. The captions may be equal, or differ only past its token limit."
             )
+
+
+def _baseline(figures: Figures) -> str:
+    return '"{}"'.format(figures["difference"]["against"])
 
 
 def _points(change: Figure) -> str:
@@ -65,7 +76,7 @@ def _points(change: Figure) -> str:
 def _gain(label: str, figures: Figures) -> Finding | None:
     if not (gain := look_up(figures, "difference", "rcad", "r1")):
         return None
-    other = figures["difference"]["against"]
+    other = _baseline(figures)
     detail = f"RCAD R@1 changes by {_points(gain)}, to {figures['rcad']['r1']:.1f}."
     if gain.sign == 0:
         return Finding(
@@ -132,8 +143,8 @@ def _retrieval(label: str, figures: Figures) -> Finding | None:
     to_video, to_text = (look_up(figures, "difference", direction, "r1") for direction in ("t2v", "v2t"))
     if not (to_video and to_text):
         headline = f"{label} ranks the right clip first for {figures['t2v']['r1']:.1f}% of the captions."
-        return Finding("unclear", headline, f"Chance is {100 / figures['protocol']['clips_found']:.2g}%.")
-    other = figures["difference"]["against"]
+        return Finding("plain", headline, f"Chance is {100 / figures['protocol']['clips_found']:.2g}%.")
+    other = _baseline(figures)
     detail = f"Text-to-video R@1 changes by {_points(to_video)}, and video-to-text by {_points(to_text)}."
     signs = {to_video.sign, to_text.sign} - {0}
     if signs == {1}:

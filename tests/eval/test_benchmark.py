@@ -138,7 +138,7 @@ def test_swaps_change_one_word_to_one_that_is_not_said_of_the_clip():
         (90, 50, 200, "good", "the gain comes from the video"),
         (90, 80, 200, "bad", "mostly from the wording"),
         (61, 50, 200, "unclear", "No clear difference"),
-        (30, 50, 200, "bad", "worse than before"),
+        (30, 50, 200, "bad", 'worse than "before"'),
         (100, 50, 10, "unclear", "too few videos"),
     ],
 )
