@@ -54,6 +54,8 @@ class TrainConfig:
     """The share of patches left out in training, for models that allow it."""
     keep: Literal["best", "last"] = "best"
     """Which checkpoint is exported: the best on validation, or the last."""
+    blend: float = 1.0
+    """The share of the tuned weights in the exported model; the rest are the starting ones."""
 
     checkpoint_every: int = 200
     """Steps between checkpoints; each is scored on the validation clips."""
@@ -88,12 +90,16 @@ class TrainConfig:
 
     def __post_init__(self) -> None:
         require_at_least(2, self, "batch_size")
-        require_at_least(1, self, "captions_per_clip", "max_steps", "frames", "checkpoint_every", "logit_scale")
+        require_at_least(
+            1, self, "captions_per_clip", "max_steps", "frames", "checkpoint_every", "logit_scale"
+        )
         require_at_least(1, self, "devices", "nodes", "chunk_size", "shuffle_shards")
-        require_at_least(0, self, "negatives_weight", "weight_decay", "seed", "lora_rank", "workers", "epochs")
+        require_at_least(
+            0, self, "negatives_weight", "weight_decay", "seed", "lora_rank", "workers", "epochs"
+        )
         require_at_least(0, self, "learning_rate", "video_learning_rate", "text_learning_rate")
         require_at_least(0, self, "video_layers", "text_layers", "feature_cache_gb")
         require_at_least(1e-6, self, "teacher_temperature")
-        require_share(self, "warmup", "patch_dropout")
+        require_share(self, "warmup", "patch_dropout", "blend")
         if self.video_layers == self.text_layers == "frozen":
             raise InputError("video_layers and text_layers are both frozen, so nothing would learn.")

@@ -76,15 +76,20 @@ class Batcher:
         if epoch is None:
             return list(range(wanted)), None
         order = np.random.default_rng([self.settings.seed, number]).permutation(captions)
-        phases = np.random.default_rng([self.settings.seed, number, epoch + 1]).random(self.examples.preprocessing.frames)
+        phases = np.random.default_rng([self.settings.seed, number, epoch + 1]).random(
+            self.examples.preprocessing.frames
+        )
         return order[(epoch * wanted + np.arange(wanted)) % captions].tolist(), phases.tolist()
 
     def _chunk(self, videos: list[Tensor], texts: list[list[str]], features: list[Tensor | None]) -> Chunk:
         tokens = self.tokenize([text for of_clip in texts for text in of_clip])
         padded = None
         if cached := [of_clip for of_clip in features if of_clip is not None]:
-            padded = cached[0].new_zeros((*tokens.ids.shape, cached[0].shape[-1]))
-            padded[torch.arange(tokens.ids.shape[1]) < tokens.lengths[:, None]] = torch.cat(cached)
+            rows = torch.cat(cached)
+            # Where every text layer is frozen, one row stands for each text.
+            filled = tokens.mask[:, :1] if len(rows) == len(tokens.ids) else tokens.mask
+            padded = rows.new_zeros((*filled.shape, rows.shape[-1]))
+            padded[filled] = rows
         return Chunk(torch.stack(videos), tokens, padded)
 
 

@@ -1,7 +1,8 @@
 """A run's checkpoints on disk. Nothing here imports torch, so a finished run says so at once.
 
-    checkpoints/start/          the starting model, stored once
-    checkpoints/step-000200/    trained.safetensors, the optimizer's state, progress.json
+checkpoints/start/          the starting model, stored once
+checkpoints/trained_on.npy  hashes of the videos that the run trains on
+checkpoints/step-000200/    trained.safetensors, the optimizer's state, progress.json
 """
 
 from dataclasses import asdict, dataclass, field
@@ -15,6 +16,7 @@ FORMAT_VERSION = 1
 WEIGHTS = "trained.safetensors"
 STATE = "state.ckpt"
 PROGRESS = "progress.json"
+TRAINED_ON = "trained_on.npy"
 
 
 @dataclass
@@ -38,7 +40,9 @@ class Progress:
     def read(cls, checkpoint: Path) -> "Progress":
         values = read_json(checkpoint / PROGRESS)
         if values.get("format_version") != FORMAT_VERSION:
-            raise InputError(f"{checkpoint} has format version {values.get('format_version')}. Upgrade feint.")
+            raise InputError(
+                f"{checkpoint} has format version {values.get('format_version')}. Upgrade feint."
+            )
         return cls(**values)
 
     def write(self, checkpoint: Path) -> None:
@@ -63,9 +67,14 @@ class Progress:
 class Checkpoints:
     """The `checkpoints` folder of a run."""
 
-    def __init__(self, run: Path) -> None:
-        self.folder = run / "checkpoints"
+    def __init__(self, run: Path, name: str = "checkpoints") -> None:
+        self.folder = run / name
         self.start = self.folder / "start"
+
+    @classmethod
+    def around(cls, checkpoint: Path) -> "Checkpoints":
+        """Those that a checkpoint is one of, even if their folder was copied under another name."""
+        return cls(checkpoint.resolve().parent.parent, checkpoint.resolve().parent.name)
 
     def at(self, step: int) -> Path:
         return self.folder / f"step-{step:06d}"
@@ -84,7 +93,9 @@ class Checkpoints:
         progress = self.progress()
         if progress is None:
             raise InputError(f"{self.folder} holds no checkpoint. Run `feint train` first.")
-        return self.at(progress.best_step if (keep or progress.recipe["train"]["keep"]) == "best" else progress.step)
+        return self.at(
+            progress.best_step if (keep or progress.recipe["train"]["keep"]) == "best" else progress.step
+        )
 
     def prune(self, progress: Progress) -> None:
         """Keep the latest and the best, and clear away what a killed save left."""

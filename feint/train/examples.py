@@ -31,7 +31,9 @@ class Examples:
 
     def frames(self, number: int, phases: Sequence[float] | None = None) -> Tensor:
         """uint8 (T, 3, size, size)."""
-        return self.preprocessing.resize(as_tensor(self.dataset.frames(number, self.preprocessing.frames, phases)))
+        return self.preprocessing.resize(
+            as_tensor(self.dataset.frames(number, self.preprocessing.frames, phases))
+        )
 
     def video(self, number: int, phases: Sequence[float] | None) -> Tensor:
         """The clip's cached features, which cannot jitter, or else its frames."""
@@ -42,7 +44,9 @@ class Examples:
         captions = self.dataset.sample(number).captions
         negatives = self.dataset.negatives(number, self.corpus) if self.corpus else [[] for _ in captions]
         return [
-            Candidates([caption, *(wrong.text for wrong in listed)], [1.0, *(wrong.similarity for wrong in listed)])
+            Candidates(
+                [caption, *(wrong.text for wrong in listed)], [1.0, *(wrong.similarity for wrong in listed)]
+            )
             for caption, listed in zip(captions, negatives, strict=True)
         ]
 

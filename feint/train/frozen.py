@@ -11,33 +11,45 @@ from torch import Tensor
 
 from feint.config.train import TrainConfig
 from feint.data.features import FeatureCache
-from feint.models.encoder import VideoTextEncoder
+from feint.models.encoder import TowerName, VideoTextEncoder
 from feint.progress import note, track
 from feint.train.examples import Examples
 
 CLIPS_FOR_SIZE_ESTIMATE = 3
 
+Compute = Callable[[Examples, VideoTextEncoder, int], dict[str, Tensor]]
+
 
 def with_caches(
-    examples: Examples, encoder: VideoTextEncoder, numbers: np.ndarray, epochs: float, settings: TrainConfig, out: Path
+    examples: Examples,
+    encoder: VideoTextEncoder,
+    numbers: np.ndarray,
+    epochs: float,
+    settings: TrainConfig,
+    out: Path,
 ) -> Examples:
     """Give a cache to each tower that has frozen layers, if its features are read again and fit the budget."""
     folder = settings.feature_cache or out / "features"
     captions = examples.dataset.index()["captions"][numbers].mean()
-    towers = {
-        "video": (settings.video_layers, epochs, _video_features),
-        "text": (settings.text_layers, epochs * settings.captions_per_clip / captions, _text_features),
+    towers: dict[TowerName, tuple[float, Compute]] = {
+        "video": (epochs, _video_features),
+        "text": (epochs * settings.captions_per_clip / captions, _text_features),
     }
     caches = {}
-    for tower, (layers, visits, compute) in towers.items():
+    for tower, (visits, compute) in towers.items():
         # Other runs may read a shared cache, however rarely this one does.
-        if layers == "all" or (visits <= 1 and not settings.feature_cache) or not settings.feature_cache_gb:
+        reread = visits > 1 or settings.feature_cache
+        if not (encoder.has_trunk(tower) and reread and settings.feature_cache_gb):
             continue
         probes = numbers[:CLIPS_FOR_SIZE_ESTIMATE].tolist()
-        sizes = [sum(value.nbytes for value in compute(examples, encoder, number).values()) for number in probes]
+        sizes = [
+            sum(value.nbytes for value in compute(examples, encoder, number).values()) for number in probes
+        ]
         gigabytes = np.mean(sizes) * len(numbers) / 1e9
         if gigabytes > settings.feature_cache_gb:
-            note(f"The frozen {tower} layers run at every step: their {gigabytes:.1f} GB are over feature_cache_gb.")
+            note(
+                f"The frozen {tower} layers run at every step: their {gigabytes:.1f} GB are over feature_cache_gb."
+            )
             continue
         content = [examples.dataset.digest, examples.corpus if tower == "text" else None]
         caches[tower] = FeatureCache(folder, [tower, encoder.trunk_digest(tower), content])
@@ -46,7 +58,7 @@ def with_caches(
 
 def fill_caches(examples: Examples, encoder: VideoTextEncoder, numbers: np.ndarray) -> None:
     """Compute what is missing, a clip at a time, so that no value depends on where a run was killed."""
-    towers: list[tuple[str, FeatureCache | None, Callable[..., dict[str, Tensor]]]] = [
+    towers: list[tuple[str, FeatureCache | None, Compute]] = [
         ("Encoding clips", examples.video_cache, _video_features),
         ("Encoding captions", examples.text_cache, _text_features),
     ]
@@ -67,7 +79,10 @@ def _video_features(examples: Examples, encoder: VideoTextEncoder, number: int) 
 def _text_features(examples: Examples, encoder: VideoTextEncoder, number: int) -> dict[str, Tensor]:
     groups = [candidates.texts for candidates in examples.candidates(number)]
     tokens = encoder.tokenize([text for texts in groups for text in texts])
-    features = encoder.text_trunk(type(tokens)(*(field.to(encoder.device) for field in tokens))).cpu()
+    features = encoder.text_trunk(tokens.to(encoder.device)).cpu()
     rows = [row[:length] for row, length in zip(features, tokens.lengths.tolist(), strict=True)]
     ends = accumulate(map(len, groups))
-    return {str(n): torch.cat(rows[end - len(texts) : end]) for n, (texts, end) in enumerate(zip(groups, ends, strict=True))}
+    return {
+        str(n): torch.cat(rows[end - len(texts) : end])
+        for n, (texts, end) in enumerate(zip(groups, ends, strict=True))
+    }

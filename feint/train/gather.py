@@ -27,7 +27,9 @@ class _Gather(torch.autograd.Function):
         context.ranks = distributed.get_world_size()
         context.rows = share(total, distributed.get_rank(), context.ranks)
         # Summing into zeros copes with parts of unequal size.
-        whole = part.new_zeros((total, *part.shape[1:]), dtype=torch.uint8 if part.dtype == torch.bool else None)
+        whole = part.new_zeros(
+            (total, *part.shape[1:]), dtype=torch.uint8 if part.dtype == torch.bool else None
+        )
         whole[context.rows] = part
         distributed.all_reduce(whole)
         return whole.to(part.dtype)

@@ -43,7 +43,9 @@ def minimise(
         def training_step(self, batch: Any) -> Tensor:
             value = loss(batch)
             if not value.isfinite():
-                raise InputError(f"The loss is {value.item()} at step {len(losses) + 1}. Lower the learning rate.")
+                raise InputError(
+                    f"The loss is {value.item()} at step {len(losses) + 1}. Lower the learning rate."
+                )
             losses.append(value.item())
             return value
 
@@ -52,14 +54,20 @@ def minimise(
             model.train()
 
         def configure_optimizers(self) -> Any:
-            rates = [(parameter, learning_rate) for parameter in model.parameters() if parameter.requires_grad]
+            rates = [
+                (parameter, learning_rate) for parameter in model.parameters() if parameter.requires_grad
+            ]
             return scheduled_adamw(rates, steps, 0.1, weight_decay)
 
     module = Module()
     module.add_module("model", model.train())
     # Naming the environment keeps this one process even inside a SLURM job of several tasks.
     trainer = quiet_trainer(
-        max_steps=steps, max_epochs=1, devices=1, gradient_clip_val=MAX_GRADIENT_NORM, plugins=[LightningEnvironment()]
+        max_steps=steps,
+        max_epochs=1,
+        devices=1,
+        gradient_clip_val=MAX_GRADIENT_NORM,
+        plugins=[LightningEnvironment()],
     )
     trainer.fit(module, track(batches, "Training", steps))
     model.cpu().eval()

@@ -35,7 +35,9 @@ class Finetuning(lightning.LightningModule):
     def setup(self, stage: str) -> None:
         numbers = self.plan.numbers[share(len(self.plan.numbers), self.global_rank, self.trainer.world_size)]
         with self.trainer.precision_plugin.forward_context():
-            fill_caches(self.plan.batcher.examples, self.encoder.to(self.trainer.strategy.root_device).eval(), numbers)
+            fill_caches(
+                self.plan.batcher.examples, self.encoder.to(self.trainer.strategy.root_device).eval(), numbers
+            )
         self.trainer.strategy.barrier()
         self.train()
 
@@ -67,9 +69,17 @@ class Finetuning(lightning.LightningModule):
             encoded = [checkpoint(self._encode, chunk, use_reentrant=False) for chunk in batch.chunks]
         else:
             encoded = [self._encode(chunk) for chunk in batch.chunks]
-        video, texts = (functional.normalize(torch.cat(parts).float(), dim=-1) for parts in zip(*encoded, strict=True))
+        video, texts = (
+            functional.normalize(torch.cat(parts).float(), dim=-1) for parts in zip(*encoded, strict=True)
+        )
         text = texts.new_zeros(batch.present.numel(), texts.shape[-1]).index_copy(0, batch.slots, texts)
-        parts = (video, text.unflatten(0, batch.present.shape), batch.present, batch.similarity, batch.wording)
+        parts = (
+            video,
+            text.unflatten(0, batch.present.shape),
+            batch.present,
+            batch.similarity,
+            batch.wording,
+        )
         # The cap lets gradients through, or a scale that once passed it could never come back.
         log_scale = self.encoder.log_scale.float().reshape(())
         scale = (log_scale - (log_scale - MAX_LOG_SCALE).relu().detach()).exp()
@@ -90,7 +100,11 @@ class Finetuning(lightning.LightningModule):
         with torch.autocast(self.device.type, enabled=False):
             terms = self.plan.objective(embeddings)
         logged = {f"loss/{name}": term.detach() for name, term in terms.items()}
-        return {"loss": torch.stack(list(terms.values())).sum(), **logged, "logit_scale": embeddings.scale.detach()}
+        return {
+            "loss": torch.stack(list(terms.values())).sum(),
+            **logged,
+            "logit_scale": embeddings.scale.detach(),
+        }
 
     def configure_optimizers(self) -> Any:
         settings = self.settings
@@ -99,7 +113,7 @@ class Finetuning(lightning.LightningModule):
             parameter: rate
             for tower, rate in towers.items()
             if rate is not None
-            for parameter in self.encoder.tower_parameters(tower)
+            for parameter in getattr(self.encoder, tower).parameters()
         }
         trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
         rates = [(parameter, own_rates.get(parameter, settings.learning_rate)) for parameter in trained]

@@ -78,7 +78,9 @@ class Monitor(lightning.Callback):
 
     def _diverged(self, step: int, row: dict[str, float]) -> InputError:
         plan = self.module.plan
-        clips = [plan.batcher.examples.dataset.sample(number).clip for number in plan.sampler.batch(step - 1)[1]]
+        clips = [
+            plan.batcher.examples.dataset.sample(number).clip for number in plan.sampler.batch(step - 1)[1]
+        ]
         kept = f" {self.checkpoints.at(self.progress.step)} is intact." if self.progress.step else ""
         return InputError(
             f"Training stopped at step {step}: the loss is {row['loss']:g} and its gradient's norm "
@@ -97,7 +99,9 @@ class Monitor(lightning.Callback):
         with atomic(self.checkpoints.at(trainer.global_step)) as folder:
             folder.mkdir()
             trainer.save_checkpoint(folder / STATE, weights_only=False)
-            weights = {name: value.cpu().contiguous() for name, value in trained_tensors(self.module.encoder).items()}
+            weights = {
+                name: value.cpu().contiguous() for name, value in trained_tensors(self.module.encoder).items()
+            }
             (folder / WEIGHTS).write_bytes(save(weights))
             self.progress.write(folder)
         self.checkpoints.prune(self.progress)

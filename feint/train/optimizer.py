@@ -31,7 +31,9 @@ def scheduled_adamw(
         # ZeRO-3 empties a parameter and keeps its shape aside.
         is_matrix = len(getattr(parameter, "ds_shape", parameter.shape)) > 1
         groups.setdefault((rate, weight_decay if is_matrix else 0.0), []).append(parameter)
-    listed = [{"params": members, "lr": rate, "weight_decay": decay} for (rate, decay), members in groups.items()]
+    listed = [
+        {"params": members, "lr": rate, "weight_decay": decay} for (rate, decay), members in groups.items()
+    ]
     moments: dict[str, Any] = {"betas": (0.9, 0.98), "eps": 1e-6}
     optimizer = adamw(listed, **moments) if adamw else torch.optim.AdamW(listed, fused=True, **moments)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: rate_factor(step, steps, warmup))

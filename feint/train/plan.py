@@ -47,11 +47,17 @@ def make_plan(recipe: Recipe, encoder: VideoTextEncoder) -> Plan:
     for shards in {None, corpus}:
         dataset.verify(shards)
     splits = split_dataset(dataset, recipe.data)
-    sampler = Sampler(splits.train, dataset.shard_starts, settings.batch_size, settings.shuffle_shards, settings.seed)
+    sampler = Sampler(
+        splits.train, dataset.shard_starts, settings.batch_size, settings.shuffle_shards, settings.seed
+    )
     if sampler.batch_size < (ranks := settings.devices * settings.nodes):
-        raise InputError(f"A batch of {sampler.batch_size} clips cannot be shared by {ranks} devices. Use fewer.")
+        raise InputError(
+            f"A batch of {sampler.batch_size} clips cannot be shared by {ranks} devices. Use fewer."
+        )
     steps = step_count(settings, len(splits.train))
     examples = Examples(dataset, corpus, encoder.preprocessing)
-    examples = with_caches(examples, encoder, splits.train, steps / sampler.steps_per_epoch, settings, recipe.out)
+    examples = with_caches(
+        examples, encoder, splits.train, steps / sampler.steps_per_epoch, settings, recipe.out
+    )
     batcher = Batcher(examples, encoder.tokenize, settings, 1 + (recipe.negatives.count if corpus else 0))
     return Plan(settings, encoder, objective, splits, sampler, batcher, steps)

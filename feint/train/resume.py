@@ -36,7 +36,9 @@ def resumable_progress(recipe: Recipe) -> Progress | None:
 
 
 def changed_run(recipe: Recipe, how: str) -> InputError:
-    return InputError(f"{recipe.out} holds a run that was started {how}Choose another --out, or pass --overwrite.")
+    return InputError(
+        f"{recipe.out} holds a run that was started {how}Choose another --out, or pass --overwrite."
+    )
 
 
 def _flattened(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -22,7 +22,9 @@ def validate(module: Finetuning) -> dict[str, float]:
         return {}
     video, text, present = _embed(module)
     owners = present[..., 0].nonzero()[:, 0]
-    to_video, to_text = (ranking.ranks for ranking in retrieval_rankings(text[:, :, 0][present[..., 0]], video, owners))
+    to_video, to_text = (
+        ranking.ranks for ranking in retrieval_rankings(text[:, :, 0][present[..., 0]], video, owners)
+    )
     ranks = {"t2v": to_video, "v2t": to_text}
     reciprocal = [np.mean(1 / to_video) / 2 + np.mean(1 / to_text) / 2]
     if (asked := present[..., 1:].any(-1)).any():
@@ -44,9 +46,13 @@ def _embed(module: Finetuning) -> list[torch.Tensor]:
         # Every rank must take part in each pass; the repeats that ensure it are dropped below.
         padded = np.resize(wanted, max(len(wanted), ranks))
         chunks = chunk_count(len(padded), ranks, plan.settings.chunk_size)
-        batch = plan.batcher.batch(padded[share(len(padded), module.global_rank, ranks)].tolist(), chunks, None)
+        batch = plan.batcher.batch(
+            padded[share(len(padded), module.global_rank, ranks)].tolist(), chunks, None
+        )
         with strategy.precision_plugin.forward_context():
             embedded: Embeddings = module(strategy.batch_to_device(batch), len(padded))
-        parts.append([part[: len(wanted)].cpu() for part in (embedded.video, embedded.text, embedded.present)])
+        parts.append(
+            [part[: len(wanted)].cpu() for part in (embedded.video, embedded.text, embedded.present)]
+        )
     module.train()
     return [torch.cat(column) for column in zip(*parts, strict=True)]

@@ -24,6 +24,11 @@ def make_trainable(encoder: VideoTextEncoder, settings: TrainConfig) -> VideoTex
         encoder.set_frames(settings.frames)
     encoder.freeze(settings.video_layers, settings.text_layers)
     encoder.checkpoint_activations(settings.checkpoint_activations)
+    if settings.patch_dropout and not encoder.drops_patches:
+        raise InputError(
+            "train.patch_dropout needs a model that attends across frames: ViCLIP or InternVideo2."
+        )
+    encoder.patch_dropout = settings.patch_dropout
     if settings.logit_scale:
         encoder.log_scale.data.fill_(math.log(settings.logit_scale))
     return encoder
@@ -41,9 +46,15 @@ def load_trained(encoder: VideoTextEncoder, checkpoint: Path) -> None:
         saved = load_file(path)
     except (SafetensorError, FileNotFoundError) as error:
         raise InputError(f"{path} is missing or damaged: {error}.") from error
-    wrong = [name for name in wanted | saved if name not in saved or name not in wanted or saved[name].shape != wanted[name].shape]
+    wrong = [
+        name
+        for name in wanted | saved
+        if name not in saved or name not in wanted or saved[name].shape != wanted[name].shape
+    ]
     if wrong:
-        raise InputError(f"{path} does not fit the model. Missing, unexpected or misshapen: {', '.join(wrong[:10])}.")
+        raise InputError(
+            f"{path} does not fit the model. Missing, unexpected or misshapen: {', '.join(wrong[:10])}."
+        )
     for name, parameter in wanted.items():
         parameter.copy_(saved[name])
 
@@ -51,9 +62,11 @@ def load_trained(encoder: VideoTextEncoder, checkpoint: Path) -> None:
 @torch.no_grad()
 def trained_model(checkpoint: Path, trust: bool = False) -> VideoTextEncoder:
     """The model as it was at a checkpoint, on the CPU, in eval mode."""
-    start = Checkpoints(checkpoint.resolve().parent.parent).start
+    start = Checkpoints.around(checkpoint).start
     if not start.is_dir():
-        raise InputError(f"{checkpoint} holds only the trained weights. The rest belong in {start}, which is missing.")
+        raise InputError(
+            f"{checkpoint} holds only the trained weights. The rest belong in {start}, which is missing."
+        )
     settings = build(TrainConfig, Progress.read(checkpoint).recipe["train"])
     encoder = make_trainable(load(start, trust=trust), settings)
     load_trained(encoder, checkpoint)
