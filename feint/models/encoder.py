@@ -1,22 +1,34 @@
 """The one interface between feint and a backbone."""
 
+import hashlib
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
 
+import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from feint.config.fields import TrainedLayers
-from feint.data.transforms import Preprocessing
+from feint.data.transforms import Preprocessing, read_frames
+from feint.errors import InputError
+from feint.files import digest
+from feint.models.tokens import ClipTokenizer, Tokens
 
+__all__ = ["Order", "Tokens", "TowerName", "VideoTextEncoder", "reorder", "unit", "weights_digest"]
 
-class Tokens(NamedTuple):
-    """Tokenised texts, padded on the right. What follows a row's length has no effect."""
+TowerName = Literal["video", "text"]
+Order = Tensor | Sequence[int] | Sequence[Sequence[int]]
+"""Frame indices: (T,) for all clips alike, or (B, T)."""
 
-    ids: Tensor
-    """(N, L) int64."""
-    lengths: Tensor
-    """(N,) int64."""
+TEXTS_PER_BATCH = 256
+# A CPU is fastest on one clip of eight 224-pixel frames, whose activations stay near its caches.
+CPU_PIXELS_PER_BATCH = 8 * 224 * 224
+GPU_PIXELS_PER_BATCH = 32 * CPU_PIXELS_PER_BATCH
 
 
 class VideoTextEncoder(nn.Module, ABC):
@@ -24,33 +36,186 @@ class VideoTextEncoder(nn.Module, ABC):
 
     Each tower is a frozen trunk followed by a trained top; `freeze` places the cut. Training
     computes a trunk's output once and caches it.
+
+    A backbone of one's own keeps its parameters in the modules `video` and `text`, and defines
+    `video_top` and `text_top`. Everything else has a default, in which the trunks do nothing.
     """
 
+    video: Any
+    text: Any
     preprocessing: Preprocessing
     tokenize: Callable[[Sequence[str]], Tokens]
     """Picklable without the model, so that loader workers can run it."""
+    log_scale: nn.Parameter
+    """The logarithm of the factor that turns cosines into logits; a scalar."""
+    patch_dropout: float = 0.0
+    """The share of patch tokens left out in training mode, where `drops_patches`."""
+    drops_patches: bool = False
 
-    @property
-    @abstractmethod
-    def log_scale(self) -> nn.Parameter:
-        """The logarithm of the factor that turns cosines into logits."""
-
-    @abstractmethod
-    def freeze(self, video: TrainedLayers, text: TrainedLayers) -> None:
-        """Set `requires_grad`, so that exactly the parameters that get a gradient have it."""
-
-    @abstractmethod
-    def video_trunk(self, frames: Tensor) -> Tensor:
-        """Normalised (B, T, 3, H, W) frames to (B, ...) features; the frames if nothing is frozen."""
+    def __init__(
+        self, preprocessing: Preprocessing, tokenize: Callable[[Sequence[str]], Tokens] | None = None
+    ) -> None:
+        super().__init__()
+        self.preprocessing = preprocessing
+        self.tokenize = tokenize or ClipTokenizer()
+        self.log_scale = nn.Parameter(torch.tensor(math.log(1 / 0.07)))
 
     @abstractmethod
     def video_top(self, features: Tensor) -> Tensor:
         """The trunk's features to (B, D) embeddings of any length."""
 
     @abstractmethod
-    def text_trunk(self, tokens: Tokens) -> Tensor:
-        """Tokens to (N, L, W) features, of which only each row's first `lengths` matter."""
-
-    @abstractmethod
     def text_top(self, features: Tensor, tokens: Tokens) -> Tensor:
         """The trunk's features to (N, D) embeddings of any length."""
+
+    def video_trunk(self, frames: Tensor) -> Tensor:
+        """Normalised (B, T, 3, H, W) frames to (B, ...) features; the frames unless `has_trunk`."""
+        return frames
+
+    def text_trunk(self, tokens: Tokens) -> Tensor:
+        """Tokens to (N, L, W) features, of which only `features[i, :lengths[i]]` matter.
+
+        L is 1 where all the text layers are frozen, since one row is then all that is read.
+        """
+        return tokens.ids[..., None]
+
+    def embed_frames(self, frames: Tensor) -> Tensor:
+        """Trunk and top in one differentiable pass: (B, D) embeddings of any length."""
+        return self.video_top(self.video_trunk(frames))
+
+    def embed_tokens(self, tokens: Tokens) -> Tensor:
+        """Trunk and top in one differentiable pass: (N, D) embeddings of any length."""
+        return self.text_top(self.text_trunk(tokens), tokens)
+
+    def embed_orders(self, frames: Tensor, orders: Tensor) -> Tensor:
+        """(V, B, D) embeddings of any length for (V, B, T) frame indices that lie on the CPU."""
+        return torch.stack([self.embed_frames(reorder(frames, order)) for order in orders])
+
+    def freeze(self, video: TrainedLayers, text: TrainedLayers) -> None:
+        """Set `requires_grad`, so that exactly the parameters that get a gradient have it."""
+        for name, trained in (("video", video), ("text", text)):
+            if trained not in ("all", "frozen"):
+                raise InputError(
+                    f"{type(self).__name__} cannot train {trained!r} of its {name} tower. "
+                    "Choose all or frozen, or give the class a `freeze` method."
+                )
+            getattr(self, name).requires_grad_(trained == "all")
+
+    def has_trunk(self, tower: TowerName) -> bool:
+        """Whether the tower's trunk does any work, and so is worth caching."""
+        return False
+
+    def trunk_digest(self, tower: TowerName) -> str:
+        """A name for what the tower's trunk computes, to key cached features with."""
+        frozen = [(name, p) for name, p in getattr(self, tower).named_parameters() if not p.requires_grad]
+        return digest([tower, weights_digest(frozen), asdict(self.preprocessing)])
+
+    def adapter_targets(self) -> list[str]:
+        """Names of the linear layers that LoRA can adapt, among those that `freeze` left trained."""
+        linear = [(name, module) for name, module in self.named_modules() if isinstance(module, nn.Linear)]
+        # nn.MultiheadAttention reads its output layer's weight without calling it.
+        return [name for name, module in linear if type(module) is nn.Linear and module.weight.requires_grad]
+
+    def new_modules(self) -> list[str]:
+        """Names of trained modules that were never pretrained: beside adapters they learn in full."""
+        return []
+
+    def checkpoint_activations(self, enabled: bool) -> None:
+        """Recompute each layer in the backward pass instead of storing its activations."""
+        if enabled:
+            raise InputError(f"{type(self).__name__} has no `checkpoint_activations` method. Switch it off.")
+
+    def set_frames(self, count: int) -> None:
+        """Sample `count` frames of each clip from now on."""
+        if count < 1:
+            raise InputError(f"A clip needs at least one frame, not {count}.")
+        self.preprocessing = replace(self.preprocessing, frames=count)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    @property
+    def clips_per_batch(self) -> int:
+        """How many clips the `encode_` methods take at once."""
+        pixels = CPU_PIXELS_PER_BATCH if self.device.type == "cpu" else GPU_PIXELS_PER_BATCH
+        return max(1, pixels // (self.preprocessing.frames * self.preprocessing.size**2))
+
+    @torch.no_grad()
+    def encode_text(self, texts: Sequence[str]) -> Tensor:
+        """(N, D) unit-length embeddings of captions."""
+        texts = [texts] if isinstance(texts, str) else list(texts)
+        if not texts:
+            return self.encode_text([""])[:0]
+        # Sorting brings shared prefixes together, and equal texts get exactly equal vectors.
+        distinct = sorted(set(texts))
+        batches = (distinct[i : i + TEXTS_PER_BATCH] for i in range(0, len(distinct), TEXTS_PER_BATCH))
+        vectors = torch.cat([self.embed_tokens(self.tokenize(batch).to(self.device)) for batch in batches])
+        row = {text: index for index, text in enumerate(distinct)}
+        return unit(vectors)[[row[text] for text in texts]]
+
+    @torch.no_grad()
+    def encode_video(self, paths: Sequence[str | PathLike[str]]) -> Tensor:
+        """(N, D) unit-length embeddings of video files."""
+        paths = [paths] if isinstance(paths, str | PathLike) else list(paths)
+        for path in paths:
+            if not Path(path).is_file():
+                raise InputError(f"{path} is not a file.")
+        vectors = [] if paths else [self.encode_text([])]
+        for start in range(0, len(paths), self.clips_per_batch):
+            batch = paths[start : start + self.clips_per_batch]
+            clips = [
+                self.preprocessing.resize(read_frames(path, self.preprocessing.frames)) for path in batch
+            ]
+            vectors.append(
+                self.encode_frames(self.preprocessing.normalise(torch.stack(clips).to(self.device)))
+            )
+        return torch.cat(vectors)
+
+    def encode_frames(self, frames: Tensor) -> Tensor:
+        """(B, D) unit-length embeddings of normalised float (B, T, 3, H, W) frames.
+
+        Gradients flow only in training mode, or if the frames ask for them.
+        """
+        self._check_frames(frames)
+        if len(frames) == 0:
+            return self.encode_text([])
+        with torch.set_grad_enabled(torch.is_grad_enabled() and (self.training or frames.requires_grad)):
+            batches = frames.split(self.clips_per_batch)
+            return unit(torch.cat([self.embed_frames(batch.to(self.device)) for batch in batches]))
+
+    @torch.no_grad()
+    def encode_orders(self, frames: Tensor, orders: Tensor | Sequence[Order]) -> Tensor:
+        """(V, B, D) unit-length embeddings of the same clips, with frames re-indexed by each order."""
+        self._check_frames(frames)
+        indices = torch.stack([torch.as_tensor(order).cpu().expand(len(frames), -1) for order in orders])
+        batches = zip(frames.split(self.clips_per_batch), indices.split(self.clips_per_batch, 1), strict=True)
+        return unit(
+            torch.cat([self.embed_orders(batch.to(self.device), order) for batch, order in batches], 1)
+        )
+
+    def _check_frames(self, frames: Tensor) -> None:
+        size = self.preprocessing.size
+        if frames.ndim != 5 or frames.shape[2:] != (3, size, size) or not frames.is_floating_point():
+            raise InputError(
+                f"Frames are {frames.dtype} {tuple(frames.shape)}, but must be float (B, T, 3, {size}, "
+                f"{size}). Pass them through `model.preprocessing.resize` and `.normalise`."
+            )
+
+
+def unit(vectors: Tensor) -> Tensor:
+    return functional.normalize(vectors.float(), dim=-1)
+
+
+def reorder(clips: Tensor, order: Tensor) -> Tensor:
+    """`clips[b, order[b, t]]` for (B, T, ...) clips and (B, T) indices."""
+    return clips[torch.arange(len(clips))[:, None], order]
+
+
+def weights_digest(tensors: Iterable[tuple[str, Tensor]]) -> str:
+    """A short hash of named tensors' exact values."""
+    hashed = hashlib.sha256()
+    for name, tensor in tensors:
+        hashed.update(f"{name}{tuple(tensor.shape)}{tensor.dtype}".encode())
+        hashed.update(tensor.detach().cpu().reshape(-1).contiguous().view(torch.uint8).numpy().data)
+    return hashed.hexdigest()[:16]
