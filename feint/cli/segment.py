@@ -57,17 +57,23 @@ def train(
         raise InputError("--ablate needs held-out videos. Label more, or list some with --test-ids.")
     note("Videos: {} to train on, {} to validate on, {} to test on.".format(*map(len, parts)))
     material = training.encode(read, parts, videos, settings, cache, fps, trust)
-    model = training.train(material, settings)
+    poolings = training.fit_poolings(material, settings)
+    tuned = training.train(material, poolings, settings)
+    model = training.refit(material, tuned)
     model.save(out)
     note(f"Wrote {out}.")
     results: dict[str, object] = {"videos": dict(zip(("training", "validation", "test"), parts, strict=True))}
     if material.measured:
-        rows = training.ablate(material, model) if ablate else {}
-        figures = training.measure(model, material.measured)
+        rows = training.ablate(material, poolings, settings) if ablate else {}
+        figures = training.measure(model if material.test else tuned, material.measured)
         results |= {"test" if material.test else "validation": figures} | (
             {"ablation": rows} if ablate else {}
         )
-        kind = "test videos" if material.test else "validation videos, which also tuned the model"
+        kind = (
+            "test videos"
+            if material.test
+            else "validation videos, which tuned the model, before it learned from them too"
+        )
         print(f"On {len(material.measured)} {kind}:\n{table(rows | {'this model': figures})}")
     if json:
         write_json(json, results)
@@ -126,7 +132,7 @@ def score(
         truth: A table of segments, a file with a label for each frame, or a folder of either.
         predicted: The same; videos are matched by name.
         json: Write the figures here, in percent.
-        background: Another label, such as SIL, to leave out of F1 and edit score as `background` is. Repeatable.
+        background: Another label, such as SIL, to leave out of F1 and edit score like background. Repeatable.
         fps: Frames a second, to compare frame labels with times.
         ids: A list of the videos to score, such as test.split1.bundle; otherwise all of TRUTH.
         label_column: The column to score in a table that has it, such as noun.

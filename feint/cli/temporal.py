@@ -120,7 +120,7 @@ def order(
         model: A folder that `feint temporal train` wrote, or a timm name for its untrained features.
         pictures: Picture files or folders of them. Given videos, it shuffles 12 frames of each and
             measures how well their order is recovered.
-        first: The picture known to come first; repeat it for the second. Without it the order may be reversed.
+        first: The picture known to come first; repeat it for the second. Else the order may be reversed.
         truth: The pictures' names in their true order, one a line: report the Kendall distance.
         search: consensus averages many random walks; greedy is the source's.
         cache: Where the frozen features of videos are kept for the next run.

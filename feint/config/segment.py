@@ -6,7 +6,7 @@ from typing import Literal
 from feint.config.fields import require_at_least, require_share
 from feint.errors import InputError
 
-MAX_WINDOW_SECONDS = 600
+MAX_WINDOW = 600
 
 Smoothing = Literal["viterbi", "average"]
 
@@ -18,7 +18,7 @@ class SegmentConfig:
     encoder: str = "timm/resnet18.a1_in1k"
     """The frozen encoder: a timm model, or any model that feint loads. Not used with .npy feature files."""
     size: int | None = None
-    """The side of a timm model's input in pixels; its own if unset."""
+    """The side of a timm model's input in pixels; if unset its own, or less for small videos."""
     window: float = 2.0
     """Seconds that each window sees. Keep it near the length of the shortest actions."""
     stride: float = 0.5
@@ -32,11 +32,11 @@ class SegmentConfig:
     rounds: int = 300
     """The most boosting rounds."""
     context: bool = True
-    """Show the trees the windows before and after, too."""
+    """Also show the trees the neighbouring windows, and how much each part of the picture changes."""
     smoothing: Smoothing = "viterbi"
     """viterbi decodes with learned transitions; average is the source's mean over windows."""
     validation: float = 0.2
-    """The share of videos (of people, where a column names them) held out to stop training and tune smoothing."""
+    """The share of videos, or of people if a column names them, held out to stop and tune training."""
     seed: int = 0
     """Decides the batches, the first weights and the trees' sampling."""
 
@@ -46,12 +46,12 @@ class SegmentConfig:
         require_at_least(32, self, "size")
         require_at_least(0, self, "steps", "learning_rate", "seed")
         require_share(self, "validation")
-        if not self.stride <= self.window <= MAX_WINDOW_SECONDS:
+        if not self.stride <= self.window <= MAX_WINDOW:
             raise InputError(
-                f"window is {self.window:g}, but must be from the stride ({self.stride:g}) to {MAX_WINDOW_SECONDS}."
+                f"window is {self.window:g}, but must be from stride, {self.stride:g}, to {MAX_WINDOW}."
             )
 
     @property
     def context_windows(self) -> int:
-        """How many strides away the neighbouring windows are: half a window, or 0 for none."""
-        return max(1, round(self.window / 2 / self.stride)) if self.context else 0
+        """How many strides away the neighbouring windows are: a quarter of a window, or 0 for none."""
+        return max(1, round(self.window / 4 / self.stride)) if self.context else 0

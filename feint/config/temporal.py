@@ -22,7 +22,7 @@ class TemporalConfig:
     size: int | None = None
     """The side of the encoder's input in pixels; its own if unset."""
     context: Context = "full"
-    """What a frame must match: full (frames on both sides), no-future (earlier ones) or pairwise (one other)."""
+    """What a frame must match: full (frames on both sides), no-future (earlier ones), pairwise (one)."""
     neighbours: int = 2
     """Context frames on each side."""
     negatives: int = 10

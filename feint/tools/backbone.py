@@ -1,5 +1,6 @@
 """A frozen timm image model, and the cache that keeps each video from being encoded twice."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,20 +10,39 @@ import timm
 import torch
 from torch import Tensor, nn
 
+from feint.data.decoding import decode_clips
 from feint.data.features import FeatureCache
 from feint.data.transforms import Preprocessing, as_tensor
 from feint.errors import InputError
 from feint.eval.distributed import local_device
 from feint.models.encoder import weights_digest
 from feint.models.folder import write_weights
+from feint.records import Clip, Unreadable
 from feint.tools.folder import load_weights
 
 WEIGHTS = "encoder.safetensors"
+SMALLEST_SIZE = 96
+"""Three tokens high, for a model that shrinks its input 32 times."""
+VIDEOS_SAMPLED = 8
 
 
 def is_image_model(name: str) -> bool:
     """Whether `name` is one of timm's own, such as timm/resnet18.a1_in1k, and not a path."""
-    return timm.is_model(name.removeprefix("timm/")) and not Path(name).exists()
+    # IMAGE+TEXT is a pair that feint loads, and timm would take the rest for a tag.
+    return "+" not in name and timm.is_model(name.removeprefix("timm/")) and not Path(name).exists()
+
+
+def fitting_size(name: str, videos: Sequence[Path]) -> int | None:
+    """An input size below the model's own if the videos are smaller: enlarged frames are only blurred."""
+    published = _published(name)
+    if published.fixed_input_size:
+        return None
+    own, sampled = published.input_size[-1], videos[:: 1 + len(videos) // VIDEOS_SAMPLED]
+    decoded = decode_clips(((path, Clip(path.name, 0, 0.01)) for path in sampled), 1, own)
+    side = max(
+        (max(frames.shape[1:3]) for frames in decoded if not isinstance(frames, Unreadable)), default=own
+    )
+    return min(own, max(SMALLEST_SIZE, side + -side % 32))
 
 
 class ImageBackbone(nn.Module):
@@ -34,14 +54,10 @@ class ImageBackbone(nn.Module):
 
     def __init__(self, name: str, size: int | None = None, pretrained: bool = True) -> None:
         super().__init__()
-        # Only names of timm's own classes pass, so a model folder cannot point at a hub or a file.
-        self.name = name.removeprefix("timm/")
-        if ":" in name or not timm.is_model(self.name):
-            raise InputError(f"{name} is not a timm model. Name one such as timm/resnet18.a1_in1k.")
+        self.name, published = name.removeprefix("timm/"), _published(name)
+        size = size or published.input_size[-1]
+        fixed = {"img_size": size} if published.fixed_input_size else {}
         try:
-            published = timm.get_pretrained_cfg(self.name, allow_unregistered=False)
-            size = size or published.input_size[-1]
-            fixed = {"img_size": size} if published.fixed_input_size else {}
             self.network = timm.create_model(self.name, pretrained=pretrained, num_classes=0, **fixed)
         except (RuntimeError, OSError) as error:
             raise InputError(f"Cannot load {name}: {error}") from error
@@ -71,6 +87,14 @@ class ImageBackbone(nn.Module):
         if features.ndim == 4 and getattr(self.network, "output_fmt", "NCHW") == "NCHW":
             features = features.permute(0, 2, 3, 1)
         return features.flatten(1, -2)
+
+
+def _published(name: str) -> Any:
+    """Only timm's own registered names pass, so a model folder cannot point at a hub or a file."""
+    try:
+        return timm.get_pretrained_cfg(name.removeprefix("timm/"), allow_unregistered=False)
+    except RuntimeError as error:
+        raise InputError(f"{name} is not a timm model. Name one such as timm/resnet18.a1_in1k.") from error
 
 
 def prepared(model: nn.Module, preprocessing: Preprocessing, frames: np.ndarray) -> Tensor:

@@ -12,7 +12,7 @@ PATIENCE = 4
 
 
 class BestWeights:
-    """A `should_stop` that remembers the weights with the lowest held-out loss, the untrained ones included."""
+    """A `should_stop` that keeps the weights with the lowest held-out loss, the first ones included."""
 
     def __init__(self, model: nn.Module, held_out_loss: Callable[[], float], steps: int) -> None:
         self.model, self.held_out_loss, self.steps = model, held_out_loss, steps

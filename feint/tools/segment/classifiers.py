@@ -1,8 +1,9 @@
 """From pooled windows to class probabilities: XGBoost, and the linear baseline."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
+import torch
 import xgboost
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -10,32 +11,66 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 
 from feint.config.segment import SegmentConfig
-from feint.tools.segment.pooling import Pooling
+from feint.tools.segment.pooling import UNKNOWN, Pooling, Recording
 from feint.tools.segment.windows import Windows
 
 Classifier = Callable[[np.ndarray], np.ndarray]
 Examples = tuple[np.ndarray, np.ndarray]
 """(N, F) features and (N,) classes."""
 
+WINDOWS_PER_BLOCK = 128
+MAX_EXAMPLES = 50_000
+"""Windows held in memory for the trees. Neighbours are near-duplicates, so more add little."""
 PATIENCE_ROUNDS = 10
+BINS = 16
 TREES = {
     "objective": "multi:softprob",
     "tree_method": "hist",
-    "max_bin": 32,
-    "max_depth": 4,
-    "eta": 0.1,
+    "max_bin": BINS,
+    "max_depth": 3,
+    "eta": 0.15,
     "subsample": 0.8,
-    "colsample_bytree": 0.3,
 }
 
 
-def window_features(pooling: Pooling, windows: Windows, block: range, context: int) -> np.ndarray:
-    """The embeddings of a block of windows; with `context`, also those that many before and after."""
+@torch.no_grad()
+def window_features(pooling: Pooling, windows: Windows, context: int) -> Iterator[np.ndarray]:
+    """The windows' embeddings, a block at a time.
+
+    With `context`, each also gets the embeddings that many windows before and after it, and how
+    much each of its tokens changes from frame to frame, which depends little on who is filmed.
+    """
     offsets = np.array([0, -context, context] if context else [0])
-    wanted = (np.array(block)[:, None] + offsets).clip(0, len(windows) - 1)
-    first = wanted.min()
-    embeddings = pooling.embed(windows, np.arange(first, wanted.max() + 1))
-    return embeddings[wanted - first].reshape(len(block), -1)
+    for start in range(0, len(windows), WINDOWS_PER_BLOCK):
+        block = np.arange(start, min(start + WINDOWS_PER_BLOCK, len(windows)))
+        wanted = (block[:, None] + offsets).clip(0, len(windows) - 1)
+        first = wanted.min()
+        tokens = windows.tokens(np.arange(first, wanted.max() + 1))
+        parts = [pooling(tokens)[wanted - first]]
+        if context and tokens.shape[1] > 1:
+            parts.append(tokens[block - first].diff(dim=1).abs().mean(1))
+        yield torch.cat([part.flatten(1) for part in parts], 1).numpy()
+
+
+def class_probabilities(
+    classifier: Classifier, pooling: Pooling, windows: Windows, context: int
+) -> np.ndarray:
+    """(windows, C): all that grows with the length of a video."""
+    return np.concatenate([classifier(block) for block in window_features(pooling, windows, context)])
+
+
+def gather_examples(recordings: Sequence[Recording], pooling: Pooling, context: int) -> Examples:
+    """The windows of known classes. Of a class with more than its share of the limit, a random choice."""
+    targets = np.concatenate([one.targets for one in recordings])
+    classes, kept = np.unique(targets[targets != UNKNOWN]), np.zeros(len(targets), bool)
+    for target in classes:
+        members = np.random.default_rng(0).permutation(np.flatnonzero(targets == target))
+        kept[members[: MAX_EXAMPLES // len(classes)]] = True
+    rows, done = [], 0
+    for one in recordings:
+        for block in window_features(pooling, one.windows, context):
+            rows.append(block[kept[done : (done := done + len(block))]])
+    return np.concatenate(rows), targets[kept]
 
 
 def fit_trees(training: Examples, validation: Examples | None, settings: SegmentConfig) -> xgboost.Booster:
@@ -43,17 +78,18 @@ def fit_trees(training: Examples, validation: Examples | None, settings: Segment
 
     def matrix(examples: Examples, like: xgboost.DMatrix | None = None) -> xgboost.DMatrix:
         weights = compute_sample_weight("balanced", examples[1])
-        return xgboost.QuantileDMatrix(*examples, weight=weights, max_bin=TREES["max_bin"], ref=like)
+        return xgboost.QuantileDMatrix(*examples, weight=weights, max_bin=BINS, ref=like)
 
     learned = matrix(training)
+    # With few people, many features split the classes by accident. Small samples make the trees average them.
+    sizes = {"num_class": int(training[1].max()) + 1, "colsample_bytree": learned.num_col() ** -0.5}
+    stopping = xgboost.callback.EarlyStopping(rounds=PATIENCE_ROUNDS, save_best=True, min_delta=1e-3)
     return xgboost.train(
-        TREES | {"num_class": int(training[1].max()) + 1, "seed": settings.seed},
+        TREES | sizes | {"seed": settings.seed},
         learned,
         settings.rounds,
         evals=[(matrix(validation, learned), "validation")] if validation else [],
-        callbacks=[xgboost.callback.EarlyStopping(rounds=PATIENCE_ROUNDS, save_best=True, min_delta=1e-3)]
-        if validation
-        else [],
+        callbacks=[stopping] if validation else [],
         verbose_eval=False,
     )
 

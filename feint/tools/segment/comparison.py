@@ -31,7 +31,8 @@ def score_files(
     if missing := [key for key in keys if key not in found]:
         raise InputError(
             f"{predicted} has no prediction for {true[missing[0]].video} ({true[missing[0]].place}); "
-            f"{len(missing)} of {len(keys)} videos lack one. Add them, or list the videos to score with --ids FILE."
+            f"{len(missing)} of {len(keys)} videos lack one. "
+            "Add them, or list the videos to score with --ids FILE."
         )
     if not ids and (extra := sorted(found.keys() - true.keys())):
         note(f"Not scored: {len(extra)} predicted videos, such as {extra[0]}, have no labels in {truth}.")

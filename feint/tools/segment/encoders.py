@@ -27,7 +27,7 @@ from feint.models.loading import load
 from feint.models.towers import TwoTowers
 from feint.records import Clip, Unreadable
 from feint.tools.arrays import open_features, read_features
-from feint.tools.backbone import ImageBackbone, is_image_model, open_cache, prepared
+from feint.tools.backbone import ImageBackbone, fitting_size, is_image_model, open_cache, prepared
 
 BANDS = 4
 """Each frame's tokens are averaged into this many horizontal bands, which keeps the cache small."""
@@ -161,9 +161,10 @@ class ReadyFeatures(Encoder):
         return matrix.T if self.time_axis else matrix
 
 
-def open_encoder(settings: SegmentConfig, trust: bool) -> Encoder:
+def open_encoder(settings: SegmentConfig, videos: Sequence[Path], trust: bool) -> Encoder:
     if is_image_model(settings.encoder):
-        return FrameEncoder(ImageBackbone(settings.encoder, settings.size), settings)
+        size = settings.size or fitting_size(settings.encoder, videos)
+        return FrameEncoder(ImageBackbone(settings.encoder, size), settings)
     if settings.size:
         raise InputError(
             f"--size is for timm models, and {settings.encoder} has a size of its own. Leave it out."

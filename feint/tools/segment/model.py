@@ -14,23 +14,14 @@ from feint.errors import InputError
 from feint.files import remove
 from feint.models.folder import write_weights
 from feint.tools.folder import load_weights, reading, writing
-from feint.tools.segment.classifiers import Classifier, window_features
+from feint.tools.segment.classifiers import class_probabilities
 from feint.tools.segment.encoders import Encoder, restore_encoder
-from feint.tools.segment.pooling import WINDOWS_PER_BLOCK, Pooling
+from feint.tools.segment.pooling import Pooling
 from feint.tools.segment.smoothing import Smoother
 from feint.tools.segment.timeline import Segment
 from feint.tools.segment.windows import Windows
 
 TOOL, POOLING, TREES = "segment", "pooling.safetensors", "trees.json"
-
-
-def class_probabilities(
-    classifier: Classifier, pooling: Pooling, windows: Windows, context: int
-) -> np.ndarray:
-    """(windows, C), a block at a time: these are all that grows with the length of a video."""
-    everything = range(len(windows))
-    blocks = (everything[start : start + WINDOWS_PER_BLOCK] for start in everything[::WINDOWS_PER_BLOCK])
-    return np.concatenate([classifier(window_features(pooling, windows, block, context)) for block in blocks])
 
 
 @dataclass(frozen=True)
@@ -93,9 +84,7 @@ def load(folder: Path, trust: bool = False) -> Segmenter:
         encoder = restore_encoder(folder, description["encoder"], settings, trust)
     try:
         trees = xgboost.Booster(model_file=folder / TREES)
-        fits = trees.inplace_predict(
-            np.zeros((1, pooling.out_width * (3 if settings.context else 1)))
-        ).size == len(classes)
+        fits = trees.inplace_predict(np.zeros((1, trees.num_features()))).size == len(classes)
     except ValueError:  # XGBoost's own errors are of this kind, and carry a C++ stack trace
         fits = False
     if not fits:

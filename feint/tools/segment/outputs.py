@@ -29,9 +29,7 @@ def plan(outs: Sequence[Path], videos: Sequence[str]) -> dict[Path, Sequence[str
         elif suffix not in SUFFIXES:
             raise InputError(f"--out {out}: name a folder, or a file that ends in {', '.join(SUFFIXES)}.")
         elif len(videos) > (most := {".vtt": 1, ".png": MAX_VIDEOS_IN_PICTURE}.get(suffix, len(videos))):
-            raise InputError(
-                f"--out {out}: such a file holds at most {most} of the {len(videos)} videos. Name a folder."
-            )
+            raise InputError(f"--out {out}: it can hold {most} of the {len(videos)} videos. Name a folder.")
         else:
             files[out] = videos
     return files
@@ -57,7 +55,7 @@ def as_csv(predictions: Predictions) -> str:
 def as_webvtt(segments: Sequence[Segment]) -> str:
     # A blank line in a label would end its cue, and escaping > also disarms a `-->`.
     cues = [
-        f"{_clock(run.start)} --> {_clock(run.end)}\n{html.escape(' '.join(run.label.split()), quote=False)}\n"
+        f"{_clock(run.start)} --> {_clock(run.end)}\n{html.escape(' '.join(run.label.split()), False)}\n"
         for run in segments
         if run.label != BACKGROUND
     ]

@@ -18,7 +18,6 @@ from feint.tools.stopping import BestWeights
 from feint.train.lightning import minimise
 
 BATCH_SIZE = 32
-WINDOWS_PER_BLOCK = 256
 SAMPLED_WINDOWS = 256
 """For the tokens' statistics and the held-out loss."""
 UNKNOWN = -1
@@ -33,7 +32,7 @@ class Recording:
 
 
 class Pooling(nn.Module):
-    """InternVideo2's attention pooling: (B, tokens, D) to (B, out). A new one starts as the mean token."""
+    """InternVideo2's attention pooling: (B, rows, tokens, D) to (B, out). A new one starts as the mean."""
 
     mean: Tensor
     scale: Tensor
@@ -53,12 +52,8 @@ class Pooling(nn.Module):
             nn.init.zeros_(zero)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        return self.head(functional.pad((tokens - self.mean) / self.scale, (0, -self.width % POOLING_HEADS)))
-
-    @torch.no_grad()
-    def embed(self, windows: Windows, numbers: np.ndarray) -> np.ndarray:
-        starts = range(0, len(numbers), WINDOWS_PER_BLOCK)
-        return torch.cat([self(windows.tokens(numbers[n : n + WINDOWS_PER_BLOCK])) for n in starts]).numpy()
+        standard = (tokens.flatten(1, 2) - self.mean) / self.scale
+        return self.head(functional.pad(standard, (0, -self.width % POOLING_HEADS)))
 
 
 def first_pooling(pretrained: PoolingHead | None, training: Sequence[Recording]) -> Pooling:
@@ -70,7 +65,7 @@ def first_pooling(pretrained: PoolingHead | None, training: Sequence[Recording])
             {name: value for name, value in weights if not name.startswith("projection.")}
         )
         return pooling.eval()
-    tokens = next(_batches(training, SAMPLED_WINDOWS, 0))[0].flatten(0, 1)
+    tokens = next(_batches(training, SAMPLED_WINDOWS, 0))[0].flatten(0, 2)
     pooling, spread = Pooling(tokens.shape[1]), tokens.std(0)
     pooling.mean.copy_(tokens.mean(0))
     # A channel that the sample never saw change must not be magnified without limit.

@@ -11,13 +11,13 @@ from feint.config.segment import Smoothing
 from feint.tools.segment.timeline import Segment
 
 MIN_RUN_SECONDS = 0.5
-DEFAULT_PENALTY = 4.0
+DEFAULT_PENALTY = 1.0
 PROBABILITY_FLOOR = 1e-3
 """No single window may rule a class out: trees are surer than they should be."""
 
 
 def count_transitions(sequences: Iterable[Sequence[int]], classes: int) -> np.ndarray:
-    """(C, C) log-probabilities of the class that follows a segment of another, with one added to each count."""
+    """(C, C) log-probabilities of the class that follows a segment, with one added to each count."""
     counts = np.ones((classes, classes))
     np.fill_diagonal(counts, 0)
     for sequence in sequences:
@@ -41,7 +41,7 @@ def viterbi(evidence: np.ndarray, transitions: np.ndarray, penalty: float) -> np
 
 
 def average_and_merge(probabilities: np.ndarray, reach: int, shortest: int) -> np.ndarray:
-    """The source's smoothing: average `reach` windows each way, then give short runs to the likelier neighbour."""
+    """The source's way: average `reach` windows each way, and give short runs to the likelier neighbour."""
     steps = np.arange(len(probabilities))
     totals = np.pad(probabilities.cumsum(0, np.float64), ((1, 0), (0, 0)))
     averaged = totals[np.minimum(steps + reach + 1, len(steps))] - totals[np.maximum(steps - reach, 0)]

@@ -51,7 +51,7 @@ def find_recordings(labels: Mapping[str, Labels], folder: Path) -> dict[str, Pat
     for key, one in labels.items():
         if not (path := videos.find(one.video) if arrays is None else arrays.get(key)):
             raise InputError(
-                f"{one.place}: {folder} holds no video or .npy file {one.video}. Correct the name or --videos."
+                f"{one.place}: {folder} holds no video or .npy file {one.video}. Correct the name."
             )
         paths[key] = path
     return paths
@@ -81,7 +81,8 @@ def fitted_labels(labels: Labels, path: Path, seconds: float, fps: float | None)
     for segment in timed.segments:
         if segment.end > seconds + tolerance:
             raise InputError(
-                f"{segment.place}: {segment.label} ends at {segment.end:g} s, but {path} is only {seconds:.2f} s long. {advice}"
+                f"{segment.place}: {segment.label} ends at {segment.end:g} s, "
+                f"but {path} is only {seconds:.2f} s long. {advice}"
             )
     if not labels.in_frames:
         return flatten(timed.segments, seconds)
@@ -94,7 +95,7 @@ def fitted_labels(labels: Labels, path: Path, seconds: float, fps: float | None)
 
 
 def hold_out(labels: Mapping[str, Labels], keys: Collection[str], share: float) -> set[str]:
-    """Validation videos among `keys`: whole people where they are named, and never a class's last examples."""
+    """Validation videos among `keys`: whole people if they are named, and never a class's last ones."""
     by_person = len({labels[key].group for key in keys}) > 1
     groups = defaultdict(list)
     for key in keys:

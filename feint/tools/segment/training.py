@@ -11,18 +11,27 @@ from feint.config.segment import SegmentConfig, Smoothing
 from feint.errors import InputError
 from feint.progress import note, track
 from feint.tools.segment import sources
-from feint.tools.segment.classifiers import Classifier, Examples, fit_linear, fit_trees, window_features
+from feint.tools.segment.classifiers import (
+    Classifier,
+    Examples,
+    class_probabilities,
+    fit_linear,
+    fit_trees,
+    gather_examples,
+)
 from feint.tools.segment.encoders import Encoder, open_encoder
 from feint.tools.segment.labels import Labels, listed_videos
-from feint.tools.segment.model import Segmenter, class_probabilities
+from feint.tools.segment.model import Segmenter
 from feint.tools.segment.pooling import UNKNOWN, Pooling, Recording, finetune, first_pooling
 from feint.tools.segment.scoring import score
 from feint.tools.segment.smoothing import DEFAULT_PENALTY, Smoother, count_transitions
 from feint.tools.segment.timeline import labels_at
 from feint.tools.segment.windows import Windows
 
-PENALTIES = (DEFAULT_PENALTY, 2.0, 8.0, 0.0, 16.0, 32.0, 64.0)
+PENALTIES = (DEFAULT_PENALTY, 2.0, 0.0, 4.0, 8.0, 16.0, 32.0, 64.0)
 """What a switch of class may cost, in the order preferred on a tie."""
+FINETUNING_MARGIN = 0.3
+"""The share of one validation video's loss that finetuning must save: a few videos can flatter it."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,10 @@ class Material:
     training: list[Recording]
     validation: list[Recording]
     test: list[Recording]
+
+    @property
+    def learnable(self) -> list[Recording]:
+        return self.training + self.validation
 
     @property
     def measured(self) -> list[Recording]:
@@ -68,7 +81,11 @@ def encode(
     """Check every label against its recording, and only then run the encoder."""
     paths = sources.find_recordings(labels, videos)
     ready = next(iter(paths.values())).suffix == ".npy"
-    encoder = sources.ready_features(paths, labels, fps, settings) if ready else open_encoder(settings, trust)
+    encoder = (
+        sources.ready_features(paths, labels, fps, settings)
+        if ready
+        else open_encoder(settings, list(paths.values()), trust)
+    )
     truth = {
         key: sources.fitted_labels(labels[key], path, encoder.seconds(path), fps)
         for key, path in paths.items()
@@ -99,46 +116,76 @@ def encode(
     )
 
 
-def train(material: Material, settings: SegmentConfig) -> Segmenter:
-    pooling = first_pooling(material.encoder.pooling, material.training)
+def fit_poolings(material: Material, settings: SegmentConfig) -> dict[str, Pooling]:
+    """The pooling before and, unless there are no steps, after finetuning."""
+    poolings = {"pretrained": first_pooling(material.encoder.pooling, material.training)}
     if settings.steps:
         rate = settings.learning_rate or (1e-4 if material.encoder.pooling else 1e-3)
-        pooling = finetune(
-            pooling, material.training, material.validation, len(material.classes), rate, settings
+        poolings["finetuned"] = finetune(
+            poolings["pretrained"],
+            material.training,
+            material.validation,
+            len(material.classes),
+            rate,
+            settings,
         )
-    note("Fitting the trees.")
-    context = settings.context_windows
-    trees = fit_trees(*_examples(material, pooling, context), settings)
+    return poolings
+
+
+def train(material: Material, poolings: Mapping[str, Pooling], settings: SegmentConfig) -> Segmenter:
+    """Trees on the finetuned pooling, unless it is not clearly the better one on the validation videos."""
+    context, names = settings.context_windows, list(poolings)[0 if material.validation else -1 :]
+    fitted = {
+        name: fit_trees(*_examples(material, poolings[name], context), settings)
+        for name in track(names, "Fitting trees", len(names))
+    }
+    best = names[0]
+    if len(names) > 1:
+        margin = FINETUNING_MARGIN / len(material.validation) ** 0.5
+        best = names[fitted["finetuned"].best_score < (1 - margin) * fitted["pretrained"].best_score]
+        losses = ", ".join(f"{name} {trees.best_score:.3f}" for name, trees in fitted.items())
+        note(f"Kept the {best} pooling. Validation loss: {losses}.")
+    pooling, trees = poolings[best], fitted[best]
     smoother = _smoother(
         material, trees.inplace_predict, pooling, context, settings.smoothing, settings.window
     )
     return Segmenter(material.encoder, pooling, trees, smoother, settings)
 
 
+def refit(material: Material, model: Segmenter) -> Segmenter:
+    """With as many trees, grown on the validation videos too: little data cannot spare them."""
+    if not material.validation:
+        return model
+    everything = gather_examples(material.learnable, model.pooling, model.settings.context_windows)
+    rounds = replace(model.settings, rounds=model.trees.num_boosted_rounds())
+    smoother = replace(model.smoother, transitions=_transitions(material.learnable, material.classes))
+    return replace(model, trees=fit_trees(everything, None, rounds), smoother=smoother)
+
+
 def measure(model: Segmenter, recordings: Sequence[Recording]) -> dict[str, Any]:
     return score((one.truth, model.segments(one.windows)) for one in recordings)
 
 
-def ablate(material: Material, model: Segmenter) -> dict[str, dict[str, Any]]:
-    """The source's two-by-two table, under its smoothing and then under Viterbi decoding."""
-    settings, methods = model.settings, ("average", "viterbi")
-    poolings = {
-        "pretrained": first_pooling(material.encoder.pooling, material.training),
-        "finetuned": model.pooling,
-    }
+def ablate(
+    material: Material, poolings: Mapping[str, Pooling], settings: SegmentConfig
+) -> dict[str, dict[str, Any]]:
+    """The source's two-by-two table, without context: under its smoothing, then under Viterbi decoding."""
+    methods: tuple[Smoothing, ...] = ("average", "viterbi")
     rows: dict[str, dict[str, Any]] = {method: {} for method in methods}
     for name, pooling in track(poolings.items(), "Ablating", len(poolings)):
         training, validation = _examples(material, pooling, 0)
-        classifiers = {
-            "linear": fit_linear(training),
-            "XGBoost": fit_trees(training, validation, settings).inplace_predict,
-        }
-        for kind, classifier in classifiers.items():
+        trees = fit_trees(training, validation, settings)
+        tuned = final = {"linear": fit_linear(training), "XGBoost": trees.inplace_predict}
+        if material.test and material.validation:  # as the model itself is refitted
+            everything = gather_examples(material.learnable, pooling, 0)
+            trees = fit_trees(everything, None, replace(settings, rounds=trees.num_boosted_rounds()))
+            final = {"linear": fit_linear(everything), "XGBoost": trees.inplace_predict}
+        for kind, classifier in final.items():
             predicted = [
                 class_probabilities(classifier, pooling, one.windows, 0) for one in material.measured
             ]
             for method in methods:
-                smoother = _smoother(material, classifier, pooling, 0, method, settings.window)  # type: ignore[arg-type]
+                smoother = _smoother(material, tuned[kind], pooling, 0, method, settings.window)
                 rows[method][f"{name} pooling, {kind}, {method}"] = _score(
                     smoother, material.measured, predicted
                 )
@@ -154,17 +201,14 @@ def _require_two_classes(classes: Collection[str]) -> None:
 
 
 def _examples(material: Material, pooling: Pooling, context: int) -> tuple[Examples, Examples | None]:
-    def gather(recordings: Sequence[Recording]) -> Examples:
-        known = [one.targets != UNKNOWN for one in recordings]
-        features = (
-            window_features(pooling, one.windows, range(len(one.windows)), context) for one in recordings
-        )
-        targets = np.concatenate([one.targets for one in recordings])
-        return np.concatenate([rows[kept] for rows, kept in zip(features, known, strict=True)]), targets[
-            targets != UNKNOWN
-        ]
+    validation = gather_examples(material.validation, pooling, context) if material.validation else None
+    return gather_examples(material.training, pooling, context), validation
 
-    return gather(material.training), gather(material.validation) if material.validation else None
+
+def _transitions(recordings: Sequence[Recording], classes: Sequence[str]) -> np.ndarray:
+    return count_transitions(
+        (one.targets[one.targets != UNKNOWN].tolist() for one in recordings), len(classes)
+    )
 
 
 def _smoother(
@@ -175,11 +219,8 @@ def _smoother(
     method: Smoothing,
     window: float,
 ) -> Smoother:
-    """With transitions counted on the training videos, and the penalty that is best on the validation ones."""
-    transitions = count_transitions(
-        (one.targets.tolist() for one in material.training), len(material.classes)
-    )
-    smoother = Smoother(material.classes, transitions, method, window)
+    """With the training videos' transitions, and the penalty that is best on the validation ones."""
+    smoother = Smoother(material.classes, _transitions(material.training, material.classes), method, window)
     if method != "viterbi" or not material.validation:
         return smoother
     predicted = [

@@ -43,7 +43,7 @@ class Windows:
         return (self.edges[:-1] + self.edges[1:]) / 2
 
     def tokens(self, numbers: np.ndarray) -> Tensor:
-        """float32 (windows, tokens, D). The first and last rows fill a window that reaches past the ends."""
+        """float32 (windows, rows, tokens, D). The end rows fill a window that reaches past them."""
         firsts = numbers * self._hop + (self._hop - self._length) // 2
         rows = (firsts[:, None] + np.arange(self._length)).clip(0, self._rows - 1)
         needed, places = np.unique(rows, return_inverse=True)
@@ -51,4 +51,4 @@ class Windows:
         for start in np.unique(needed - needed % ROWS_PER_CHUNK).tolist():
             chunk = self._cache.get([self._key, start])["tokens"]
             parts.append(chunk[needed[(needed >= start) & (needed < start + ROWS_PER_CHUNK)] - start])
-        return torch.cat(parts).float()[places.reshape(rows.shape)].flatten(1, 2)
+        return torch.cat(parts).float()[places.reshape(rows.shape)]

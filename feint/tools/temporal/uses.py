@@ -1,4 +1,4 @@
-"""What the commands do with a model: search videos, order pictures, and compare with the untrained features."""
+"""What the commands do with a model: search, order, and compare with the untrained features."""
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
