@@ -53,7 +53,7 @@ class FlowStream(VideoTextEncoder):
         if isinstance(base, FlowStream):
             raise InputError("This model has a flow stream already. Leave out `flow:`.")
         self.base = base
-        self.drops_patches = base.drops_patches
+        self.drops_patches, self.trained_on = base.drops_patches, base.trained_on
         with seeded():
             self.flow = FlowBranch(embedding or base.encode_text([""]).shape[1])
 
