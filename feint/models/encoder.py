@@ -51,6 +51,8 @@ class VideoTextEncoder(nn.Module, ABC):
     patch_dropout: float = 0.0
     """The share of patch tokens left out in training mode, where `drops_patches`."""
     drops_patches: bool = False
+    trained_on: list[str] | None = None
+    """Keys of the videos that feint trained it on, with which evaluation counts overlap; None if unknown."""
 
     def __init__(
         self, preprocessing: Preprocessing, tokenize: Callable[[Sequence[str]], Tokens] | None = None

@@ -7,12 +7,12 @@ from typing import Any
 from safetensors.torch import save_file
 
 from feint.config.fields import convert
-from feint.data.transforms import Preprocessing
 from feint.errors import InputError, suggestion
 from feint.files import atomic, read_json, write_json
 from feint.imports import import_named
 from feint.models import clip, official
 from feint.models.encoder import VideoTextEncoder
+from feint.models.flow_stream import FlowStream
 from feint.models.initialisation import blank, described_by, seeded
 from feint.models.tokens import ClipTokenizer
 from feint.models.towers import TwoTowers
@@ -20,6 +20,7 @@ from feint.models.weights import Weights, read_weights, require_match
 
 FORMAT_KEY, FORMAT = "feint_format", 1
 CONFIG, WEIGHTS, PREPROCESSING = "config.json", "model.safetensors", "preprocessing.json"
+TRAINED_ON = "trained_on.json"
 OWN = "own"
 """The family of a user's own class."""
 
@@ -33,13 +34,16 @@ def save(model: VideoTextEncoder, folder: Path) -> None:
     """Write the model as `folder`, replacing whatever is there."""
     with atomic(folder) as temporary:
         temporary.mkdir()
-        write_description(model, temporary)
-        write_weights(model.state_dict(), temporary / WEIGHTS)
+        write(model, temporary)
 
 
-def write_description(model: VideoTextEncoder, folder: Path) -> None:
-    """Write all but the weights into an existing folder. `read` then needs only a state dict."""
+def write(model: VideoTextEncoder, folder: Path) -> None:
+    """Write the model's files into an existing folder."""
     config: dict[str, Any] = {FORMAT_KEY: FORMAT}
+    write_weights(model.state_dict(), folder / WEIGHTS)
+    write_companions(model, folder)
+    if isinstance(model, FlowStream):
+        config["flow_embedding"], model = model.flow.out.out_features, model.base
     if isinstance(model, TwoTowers) and type(model) is TwoTowers:
         tokenizer: Any = model.tokenize
         config |= {
@@ -52,7 +56,13 @@ def write_description(model: VideoTextEncoder, folder: Path) -> None:
         if isinstance(model.tokenize, ClipTokenizer):
             config["tokenizer"] = model.tokenize.save(folder)
     write_json(folder / CONFIG, config)
+
+
+def write_companions(model: VideoTextEncoder, folder: Path) -> None:
+    """The files that go with the weights in every format."""
     write_json(folder / PREPROCESSING, asdict(model.preprocessing))
+    if model.trained_on is not None:
+        write_json(folder / TRAINED_ON, list(model.trained_on))
 
 
 def write_weights(weights: Weights, path: Path) -> None:
@@ -80,7 +90,9 @@ def read(folder: Path, trust: bool = False, weights: Weights | None = None) -> V
         model = _build(config, folder, trust)
         if family not in _WRAPPED and "tokenizer" in config:
             model.tokenize = ClipTokenizer.read(folder, **config["tokenizer"])
-    model.preprocessing = read_preprocessing(folder)
+        if "flow_embedding" in config:
+            model = FlowStream(model, config["flow_embedding"])
+    read_companions(model, folder)
     source = folder / WEIGHTS if weights is None else f"The checkpoint of {folder}"
     weights = read_weights(folder / WEIGHTS) if weights is None else weights
     require_match({name: tensor.shape for name, tensor in model.state_dict().items()}, weights, source)
@@ -91,10 +103,18 @@ def read(folder: Path, trust: bool = False, weights: Weights | None = None) -> V
     return model.eval()
 
 
-def read_preprocessing(folder: Path) -> Preprocessing:
+def read_companions(model: VideoTextEncoder, folder: Path) -> None:
     if not (path := folder / PREPROCESSING).exists():
         raise InputError(f"{path} is missing. Copy the model again.")
-    return convert(read_json(path), Preprocessing, str(path))
+    settings = read_json(path)
+    # A default in place of a lost key would silently change what the model sees.
+    if missing := [
+        key for key in asdict(model.preprocessing) if not isinstance(settings, dict) or key not in settings
+    ]:
+        raise InputError(f"{path} lacks {', '.join(missing)}. Copy the model again.")
+    model.preprocessing = convert(settings, type(model.preprocessing), str(path))
+    if (path := folder / TRAINED_ON).exists():
+        model.trained_on = convert(read_json(path), list[str], str(path))
 
 
 def own_encoder(path: str) -> VideoTextEncoder:
@@ -121,6 +141,6 @@ def _build(config: dict[str, Any], folder: Path, trust: bool) -> VideoTextEncode
     if not trust:
         raise InputError(
             f"{folder} needs the Python class {config['class']}, and importing it runs its code. "
-            "If you trust both, pass --trust (in Python, trust=True)."
+            "If you trust both, pass --trust-model (in Python, trust=True)."
         )
     return own_encoder(config["class"])

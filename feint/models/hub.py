@@ -1,10 +1,14 @@
 """Files from the Hugging Face hub. What is cached is used without a request, so it works off-line."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from feint.errors import InputError
+from feint.progress import note
+
+HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 _MODEL_FILES = ["*.json", "*.txt", "*.model", "model*.safetensors"]
 _TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json", "vocab.txt"]
@@ -46,8 +50,35 @@ def _explained(what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # the hub client raises OSError, ValueError and its HTTP library's own
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise InputError(
-            f"{what} is not on this machine and could not be fetched from the Hugging Face hub ({cause}). "
-            "Check the name. For a machine without network, fetch it elsewhere with `hf download`."
+            f"{what} is not on this machine and could not be fetched from the Hugging Face hub "
+            f"({_cause(error)}). Check the name. Without a network, fetch it elsewhere with `hf download`."
         ) from error
+
+
+def require_upload_access(repository: str) -> None:
+    from huggingface_hub import get_token
+
+    if not HUB_NAME.fullmatch(repository):
+        raise InputError(f"--push {repository}: name the repository as OWNER/NAME.")
+    if get_token() is None:
+        raise InputError("--push needs a token with write access. Run `hf auth login`, or set HF_TOKEN.")
+
+
+def upload(folder: Path, repository: str) -> None:
+    from huggingface_hub import HfApi
+
+    api = HfApi()
+    try:
+        url = api.create_repo(repository, private=True, exist_ok=True)
+        api.upload_folder(repo_id=repository, folder_path=folder, commit_message="Export from feint")
+    except Exception as error:
+        raise InputError(
+            f"{folder} is written, but the hub did not take it ({_cause(error)}). "
+            f"To try again: hf upload --private {repository} {folder}"
+        ) from error
+    note(f"Uploaded to {url}")
+
+
+def _cause(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".")

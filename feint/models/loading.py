@@ -6,15 +6,16 @@ from pathlib import Path
 
 from feint.errors import InputError, suggestion
 from feint.files import read_json
-from feint.models import clip, folder, official
+from feint.models import clip, folder, foreign, official
 from feint.models.encoder import VideoTextEncoder
-from feint.models.hub import model_folder
+from feint.models.flow_stream import FlowStream
+from feint.models.hub import HUB_NAME, model_folder
 from feint.models.initialisation import described_by
 from feint.models.scratch import internvideo_from_clip
 from feint.models.towers import TwoTowers
 
 FROM_CLIP = "internvideo:"
-_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+WITH_FLOW = "flow:"
 _IMPORT_PATH = re.compile(r"[\w.]+:\w+|\w+(\.\w+)*\.[A-Z]\w*")
 
 
@@ -24,6 +25,7 @@ def load(name_or_path: str | PathLike[str], trust: bool = False) -> VideoTextEnc
     Args:
         name_or_path: A model folder, an official checkpoint or its short name, a transformers folder
             or hub name, `TIMM_MODEL+TEXT_MODEL`, `internvideo:CLIP_MODEL`, or `package.module:Class`.
+            `flow:` before any of them adds optical flow as a second stream.
         trust: Let a model folder import the Python class that it names.
     """
     return _load(fspath(name_or_path), trust).eval()
@@ -31,6 +33,8 @@ def load(name_or_path: str | PathLike[str], trust: bool = False) -> VideoTextEnc
 
 def is_import_path(name: str) -> bool:
     """Whether `load` would import this name, which a file from someone else must not make it do."""
+    if name.startswith(WITH_FLOW):
+        return is_import_path(name.removeprefix(WITH_FLOW))
     return bool(_IMPORT_PATH.fullmatch(name)) and not name.startswith(FROM_CLIP) and not Path(name).exists()
 
 
@@ -40,6 +44,8 @@ def _load(name: str, trust: bool) -> VideoTextEncoder:
         return official.read([path], path)
     if name and path.is_dir():
         return _load_folder(path, trust)
+    if name.startswith(WITH_FLOW):
+        return FlowStream(_load(name.removeprefix(WITH_FLOW), trust))
     if name in official.RELEASES:
         return official.read(official.fetch(name), name)
     if name.startswith(FROM_CLIP):
@@ -53,7 +59,7 @@ def _load(name: str, trust: bool) -> VideoTextEncoder:
 
         image, _, text = name.partition("+")
         return pretrained.read_pair(model_folder(image), model_folder(text))
-    if _HUB_NAME.fullmatch(name) and path.suffix not in official.SUFFIXES:
+    if HUB_NAME.fullmatch(name) and path.suffix not in official.SUFFIXES:
         return _load_folder(model_folder(name), trust)
     hint = (
         ""
@@ -78,10 +84,10 @@ def _load_folder(path: Path, trust: bool) -> VideoTextEncoder:
             config["model_type"] == "clip" and clip.is_standard(config, path)
         )
     if native:
-        return clip.read(path)
+        return foreign.read_extras(clip.read(path), path)
     from feint.models import pretrained
 
-    return pretrained.read_image_text(path)
+    return foreign.read_extras(pretrained.read_image_text(path), path)
 
 
 def _load_checkpoints(path: Path) -> VideoTextEncoder:
@@ -97,7 +103,4 @@ def _load_checkpoints(path: Path) -> VideoTextEncoder:
             f"{path} is not a model folder: it lacks {folder.CONFIG}. Name a folder that `feint export` or "
             "transformers wrote, one checkpoint file, or a folder of InternVideo2-CLIP's three files."
         )
-    model = official.read(sorted(files), path)
-    if (path / folder.PREPROCESSING).exists():
-        model.preprocessing = folder.read_preprocessing(path)
-    return model
+    return foreign.read_extras(official.read(sorted(files), path), path)

@@ -1,0 +1,21 @@
+"""Settings of an export."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from feint.config.fields import require_share
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportConfig:
+    """How a model is written."""
+
+    format: Literal["feint", "internvideo", "transformers", "onnx"] = "feint"
+    """feint: a model folder. internvideo: upstream's checkpoint. transformers: for AutoModel. onnx: both towers."""
+    blend: float = 1.0
+    """The tuned weights' share in a mix with the starting ones: 1 is the tuned model, 0 the starting one."""
+    push: str | None = None
+    """Also upload the folder to this hub repository (OWNER/NAME). A new repository is private."""
+
+    def __post_init__(self) -> None:
+        require_share(self, "blend")

@@ -1,0 +1,1 @@
+"""Using a model: an index of a folder's videos, and searches in it."""

@@ -1,0 +1,168 @@
+"""Encoding a folder of videos into an index, or bringing one up to date."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import chain, groupby, islice, tee
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from feint.data.decoding import decode_clips
+from feint.data.folder import VideoFolder
+from feint.data.transforms import as_tensor
+from feint.data.video import duration_seconds
+from feint.errors import InputError
+from feint.files import digest
+from feint.models.encoder import VideoTextEncoder, weights_digest
+from feint.progress import note, track
+from feint.records import Clip, Unreadable
+from feint.search.index import Index, Origin, Video
+from feint.search.queries import on_best_device, probe
+
+SAVE_EVERY_SECONDS = 120
+MAX_WINDOWS_PER_VIDEO = 100_000
+
+
+class Summary(NamedTuple):
+    windows: int
+    encoded: int
+    unchanged: int
+    removed: int
+    unreadable: int
+
+
+class _Encoded(NamedTuple):
+    spans: np.ndarray
+    vectors: np.ndarray
+
+
+def windows(duration: float, window: float, stride: float) -> np.ndarray:
+    """(N, 2) evenly spaced spans, at most `stride` apart, from the video's start to its very end."""
+    # A video that is hardly longer than one window is not worth two.
+    if duration <= window + stride / 4:
+        return np.array([[0, duration]], dtype=np.float64)
+    count = math.ceil((duration - window) / stride) + 1
+    if count > MAX_WINDOWS_PER_VIDEO:
+        raise InputError(f"its {duration:g} s make over {MAX_WINDOWS_PER_VIDEO:,} windows; raise --stride")
+    starts = np.linspace(0, duration - window, count)
+    return np.stack([starts, np.minimum(starts + window, duration)], 1)
+
+
+def update_index(
+    name: str, root: Path, out: Path, window: float, stride: float, overwrite: bool, trust: bool
+) -> Summary:
+    """Encode what `out` lacks. Progress is saved as it goes, so a killed run loses little."""
+    present = [_described(path, root) for path in VideoFolder(root).videos() if path.is_file()]
+    if not present:
+        raise InputError(f"{root} holds no video files.")
+    if out.is_dir():
+        raise InputError(f"{out} is a folder, and an index is one file. Choose another name.")
+    previous = Index.read(out) if out.exists() and not overwrite else None
+    model = on_best_device(name, trust)
+    origin = Origin(
+        model=str(Path(name).resolve()) if Path(name).exists() else name,
+        model_digest=digest([weights_digest(model.state_dict().items()), asdict(model.preprocessing)]),
+        videos=str(root.resolve()),
+        window_seconds=window,
+        stride_seconds=stride,
+    )
+    known = _reusable(previous, origin, out) if previous else {}
+    done = {video: known[video] for video in present if video in known}
+    changed = [video for video in present if video not in done]
+    unchanged, saved_at = len(done), time.monotonic()
+
+    def save() -> None:
+        if done:
+            _assemble(origin, done, probe(model)).write(out)
+
+    try:
+        for video, encoded in _encode(model, root, changed, window, stride):
+            done[video] = encoded
+            if time.monotonic() - saved_at > SAVE_EVERY_SECONDS:
+                save()
+                saved_at = time.monotonic()
+    finally:
+        save()
+    if not done:
+        raise InputError(f"None of the {len(present)} videos in {root} could be read.")
+    removed = {video.name for video in known} - {video.name for video in present}
+    total = sum(len(encoded.spans) for encoded in done.values())
+    return Summary(total, len(done) - unchanged, unchanged, len(removed), len(present) - len(done))
+
+
+def _described(path: Path, root: Path) -> Video:
+    status = path.stat()
+    return Video(path.relative_to(root).as_posix(), status.st_size, status.st_mtime_ns)
+
+
+def _reusable(index: Index, origin: Origin, out: Path) -> dict[Video, _Encoded]:
+    old = index.origin
+    differences = {
+        f"other weights ({old.model} as it was then)": old.model_digest != origin.model_digest,
+        # A folder that is gone may have been moved, and its files are then recognised one by one.
+        f"another folder ({old.videos})": old.videos != origin.videos and Path(old.videos).exists(),
+        f"--window {old.window_seconds:g}": old.window_seconds != origin.window_seconds,
+        f"--stride {old.stride_seconds:g}": old.stride_seconds != origin.stride_seconds,
+    }
+    if causes := [cause for cause, differs in differences.items() if differs]:
+        raise InputError(
+            f"{out} was made with {' and '.join(causes)}. Choose another name, or pass --overwrite."
+        )
+    bounds = np.searchsorted(index.owners, np.arange(len(index.videos) + 1))
+    rows = map(slice, bounds, bounds[1:])
+    return {
+        video: _Encoded(index.spans[part], index.vectors[part])
+        for video, part in zip(index.videos, rows, strict=True)
+    }
+
+
+def _assemble(origin: Origin, done: dict[Video, _Encoded], text_probe: np.ndarray) -> Index:
+    videos = sorted(done)
+    spans, vectors = (np.concatenate(parts) for parts in zip(*(done[video] for video in videos), strict=True))
+    owners = np.repeat(np.arange(len(videos)), [len(done[video].spans) for video in videos])
+    return Index(origin=origin, videos=videos, owners=owners, spans=spans, vectors=vectors, probe=text_probe)
+
+
+def _encode(
+    model: VideoTextEncoder, root: Path, videos: list[Video], window: float, stride: float
+) -> Iterator[tuple[Video, _Encoded]]:
+    """Each readable video's windows. Batches and decoding both run across the ends of files."""
+    planned, to_decode = tee(_planned(root, videos, window, stride))
+    sources = ((root / video.name, Clip(video.name, *span)) for video, span in to_decode)
+    decoded = decode_clips(sources, model.preprocessing.frames, model.preprocessing.size)
+    batches = iter(lambda: list(islice(decoded, model.clips_per_batch)), [])
+    results = zip(planned, chain.from_iterable(_vectors(model, batch) for batch in batches), strict=True)
+    for video, group in groupby(results, key=lambda result: result[0][0]):
+        spans, vectors = zip(*((span, vector) for (_, span), vector in group), strict=True)
+        if failure := next((vector for vector in vectors if isinstance(vector, Unreadable)), None):
+            note(f"Left out {root / video.name}: {failure.reason}.")
+        else:
+            yield video, _Encoded(np.array(spans), np.stack(vectors))
+
+
+def _planned(
+    root: Path, videos: list[Video], window: float, stride: float
+) -> Iterator[tuple[Video, list[float]]]:
+    for video in track(videos, "Encoding videos", len(videos)):
+        try:
+            spans = windows(duration_seconds(root / video.name), window, stride).tolist()
+        except InputError as error:
+            reason = str(error).removeprefix(f"Cannot read {root / video.name}: ").rstrip(".")
+            note(f"Left out {root / video.name}: {reason}.")
+            continue
+        yield from ((video, span) for span in spans)
+
+
+def _vectors(model: VideoTextEncoder, clips: list[np.ndarray | Unreadable]) -> list[np.ndarray | Unreadable]:
+    frames = [model.preprocessing.resize(as_tensor(clip)) for clip in clips if isinstance(clip, np.ndarray)]
+    if not frames:
+        return clips
+    vectors = model.encode_frames(model.preprocessing.normalise(torch.stack(frames).to(model.device)))
+    if not vectors.isfinite().all():
+        raise InputError("The model's video embeddings hold NaN. Its weights are damaged.")
+    rows = iter(vectors.cpu().numpy())
+    return [clip if isinstance(clip, Unreadable) else next(rows) for clip in clips]

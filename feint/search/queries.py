@@ -1,0 +1,65 @@
+"""Asking a model about an index, or about one video."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from feint.data.transforms import read_frames
+from feint.errors import InputError
+from feint.models.encoder import VideoTextEncoder
+from feint.models.loading import is_import_path, load
+from feint.search.index import Hit, Index
+
+PROBE_TEXT = "a person opens a door"
+PROBE_TOLERANCE = 1e-2
+"""Above what another device's arithmetic changes, and below what any finetuning does."""
+
+
+def on_best_device(name: str, trust: bool) -> VideoTextEncoder:
+    return load(name, trust).to("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def probe(model: VideoTextEncoder) -> np.ndarray:
+    return _text_vector(model, PROBE_TEXT)
+
+
+def model_of(index: Index, name: str | None, trust: bool) -> VideoTextEncoder:
+    """The model that made the index, from where it was then unless `name` says otherwise."""
+    if name is None:
+        name = index.origin.model
+        if is_import_path(name) and not trust:
+            raise InputError(f"The index would import {name}. If you trust both, pass --trust-model.")
+        if Path(name).is_absolute() and "+" not in name and not Path(name).exists():
+            raise InputError(f"The index was made with {name}, which is gone. Say where it is with --model.")
+    model = load(name, trust)  # one text is encoded sooner than a GPU starts
+    found = probe(model)
+    if found.shape != index.probe.shape or not np.linalg.norm(found - index.probe) <= PROBE_TOLERANCE:
+        raise InputError(
+            f"{name} does not have the weights that the index was made with. "
+            "Name that model with --model, or run `feint embed --overwrite`."
+        )
+    return model
+
+
+def search(index: Index, model: VideoTextEncoder, text: str, count: int) -> list[Hit]:
+    return index.best(_text_vector(model, text), count)
+
+
+def rank(
+    model: VideoTextEncoder, video: Path, captions: Sequence[str], start: float | None, end: float | None
+) -> list[tuple[str, float, float]]:
+    """Each caption with its cosine and its softmax share at the model's own scale, best first."""
+    frames = model.preprocessing.resize(read_frames(video, model.preprocessing.frames, start, end))
+    cosines = (
+        model.encode_text(captions) @ model.encode_frames(model.preprocessing.normalise(frames)[None])[0]
+    )
+    if not cosines.isfinite().all():
+        raise InputError("The model's embeddings hold NaN. Its weights are damaged.")
+    shares = (model.log_scale.detach().exp() * cosines).softmax(0)
+    return sorted(zip(captions, cosines.tolist(), shares.tolist(), strict=True), key=lambda row: -row[1])
+
+
+def _text_vector(model: VideoTextEncoder, text: str) -> np.ndarray:
+    return model.encode_text([text])[0].cpu().numpy()
