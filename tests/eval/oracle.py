@@ -8,6 +8,7 @@ from torch import nn
 from feint.data.rendered import ACTIONS, COLOURS, GROUNDS, SHAPES, random_scenes
 from feint.data.transforms import Preprocessing
 from feint.models.encoder import Tokens, VideoTextEncoder
+from feint.progress import note
 
 MOVES = ACTIONS[:4]  # rises, falls, grows, shrinks
 WORDS = ["", *MOVES, *GROUNDS, *COLOURS, *SHAPES]
@@ -72,3 +73,11 @@ class Biased(Blind):
 
 class Broken(Oracle):
     sees_motion = float("nan")
+
+
+class Counting(Oracle):
+    """Says on stderr how many clips it is given, so that a test can see what each rank did."""
+
+    def embed_orders(self, frames, orders):
+        note("clip " * len(frames))
+        return super().embed_orders(frames, orders)

@@ -37,3 +37,10 @@ def test_a_paired_difference_has_the_width_that_theory_gives():
     low, high = (Bootstrap(videos).mean(before + gain) - Bootstrap(videos).mean(before)).interval
     margin = 1.96 * gain.std() / 20
     assert (low, high) == pytest.approx((gain.mean() - margin, gain.mean() + margin), abs=0.01)
+
+
+def test_the_effect_is_the_mean_over_the_standard_deviation():
+    values, bootstrap = np.random.default_rng(0).normal(-1, 2, 300), Bootstrap(np.arange(300))
+    assert bootstrap.effect(values).value == pytest.approx(values.mean() / values.std())
+    assert bootstrap.effect(5 * values).interval == pytest.approx(bootstrap.effect(values).interval)
+    assert bootstrap.effect(np.full(300, 0.1)).interval == (0, 0)

@@ -11,9 +11,11 @@ from feint.config.data import PrepareConfig
 from feint.config.evaluation import EvalConfig
 from feint.data.clips import open_clips
 from feint.data.prepare import prepare
+from feint.data.splits import video_hashes
 from feint.errors import InputError
 from feint.eval.encoding import frame_orders
 from feint.eval.evaluation import evaluate
+from feint.eval.verdict import findings
 from tests.eval import reference
 from tests.eval.oracle import Biased, Blind, Broken, Oracle
 
@@ -192,3 +194,25 @@ def test_mistakes_end_in_one_message_before_the_model_is_loaded(world, jsonl, cl
         outcome = cli("eval", tmp_path / "no-such-model", *arguments)
         assert (outcome.status, outcome.out) == (2, "") and message in outcome.err
     assert report.read_text() == "mine"
+
+
+def test_overlap_with_the_training_videos_is_counted_and_spoils_the_verdict(world, figures_of):
+    model = Oracle()
+    assert figures_of(model, world.questions[:4])["protocol"]["overlap"] is None
+    model.trained_on = ["v1.mp4", "elsewhere", *map(str, video_hashes(["v2", "v3"]))]
+    figures = {"tuned": figures_of(model, world.questions)}
+    assert figures["tuned"]["protocol"]["overlap"] == 3
+    assert "no fair test" in findings(figures)[0].headline
+
+
+@pytest.mark.slow
+def test_real_text_models_stand_beside_the_figures(world, figures_of):
+    rows = [row | {"counterfactual": " ".join(row["caption"].split()[::-1])} for row in world.questions[:12]]
+    figures = figures_of(
+        Oracle(),
+        rows,
+        language_model="distilbert/distilgpt2",
+        text_encoder="sentence-transformers/all-MiniLM-L6-v2",
+    )
+    assert figures["rcad"]["controls"]["language_model"]["r1"] > 90  # the counterfactuals read backwards
+    assert -0.5 < figures["sensitivity"]["text_encoder"]["action"]["mean"] < -0.01
