@@ -1,7 +1,7 @@
 """Small clips of one shape doing one thing, whose captions and questions are known to be right.
 
-Colour, shape and ground tell hundreds of scenes apart without the action, so they are the
-shortcut that contrastive training takes. A rise is a fall played backwards, as is growing to
+Colour, shape, ground and wall tell thousands of scenes apart without the action, so they are
+the shortcut that contrastive training takes. A rise is a fall played backwards, as is growing to
 shrinking: only the order of frames tells those apart.
 """
 
@@ -28,7 +28,6 @@ COLOURS = {
     "purple": (170, 40, 235),
     "white": (255, 255, 255),
     "cyan": (40, 240, 240),
-    "black": (0, 0, 0),
 }
 GROUNDS = {
     "grass": (50, 115, 50),
@@ -55,10 +54,13 @@ class Scene:
     ground: str
     seed: int
     """Decides the position and size."""
+    wall: str | None = None
+    """The colour of a strip down the left edge, if there is one."""
 
     @property
     def caption(self) -> str:
-        return f"the {self.colour} {self.shape} {self.action} over the {self.ground}"
+        place = f"over the {self.ground}" + (f" by the {self.wall} wall" if self.wall else "")
+        return f"the {self.colour} {self.shape} {self.action} {place}"
 
     @property
     def counterfactuals(self) -> list[str]:
@@ -74,6 +76,8 @@ class Scene:
             centre_y = y + 0.32 * swing * (self.action in ("rises", "falls"))
             reach = radius * (1 + 0.7 * swing * (self.action in ("grows", "shrinks")))
             picture = Image.new("RGB", (size * _OVERSAMPLING,) * 2, GROUNDS[self.ground])
+            if self.wall:
+                picture.paste(COLOURS[self.wall], (0, 0, picture.width // 10, picture.height))
             if self.action != "blinks" or int(4 * progress) % 2 == 0:
                 self._draw(picture, *(picture.width * value for value in (centre_x, centre_y, reach)))
             pictures.append(np.asarray(picture.reduce(_OVERSAMPLING)))
@@ -96,7 +100,7 @@ class Scene:
                 draw.line((x, y - reach, x, y + reach), colour, round(0.6 * reach))
 
 
-def random_scenes(count: int, seed: int) -> list[Scene]:
+def random_scenes(count: int, seed: int, walls: bool = False) -> list[Scene]:
     """Scenes in which the actions take turns and all else is drawn independently of them."""
     random = np.random.default_rng(seed)
 
@@ -110,6 +114,7 @@ def random_scenes(count: int, seed: int) -> list[Scene]:
             ACTIONS[n % len(ACTIONS)],
             pick(GROUNDS),
             int(random.integers(1 << 62)),
+            pick(COLOURS) if walls else None,
         )
         for n in range(count)
     ]

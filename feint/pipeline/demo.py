@@ -4,6 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tokenizers import Tokenizer
+from tokenizers.models import WordLevel
+from tokenizers.pre_tokenizers import Whitespace
+from tokenizers.processors import TemplateProcessing
+
 from feint.config.data import DataConfig, PrepareConfig
 from feint.config.negatives import NegativesConfig
 from feint.config.recipe import Recipe
@@ -14,29 +19,23 @@ from feint.errors import InputError
 from feint.eval.evaluation import evaluate
 from feint.eval.report import write_report
 from feint.files import read_json, write_json
+from feint.models.encoder import VideoTextEncoder
 from feint.models.folder import save
 from feint.models.internvideo import Sizes
 from feint.models.scratch import random_internvideo
+from feint.models.tokens import ClipTokenizer
 from feint.pipeline.results import Figures, export_run
 from feint.pipeline.run import train
 from feint.progress import note
 from feint.train.log import csv_path
 
 OBJECTIVES = ("contrastive", "lgt")
-TRAINING_CLIPS = 1500
+TRAINING_CLIPS = 1200
 TEST_CLIPS = 300
-STEPS = 400
+STEPS = 900
 FRAMES = 4
 SIZES = Sizes(
-    size=32,
-    patch=8,
-    width=64,
-    layers=1,
-    global_blocks=1,
-    text_width=64,
-    text_layers=1,
-    context=16,
-    embedding=64,
+    size=32, patch=16, width=64, layers=1, global_blocks=1, text_width=64, text_layers=1, context=16, embedding=64
 )
 
 
@@ -57,7 +56,7 @@ def demo_recipe(out: Path, objective: str, seed: int, steps: int = STEPS) -> Rec
             batch_size=32,
             captions_per_clip=1,
             max_steps=steps,
-            learning_rate=3e-3,
+            learning_rate=1e-3,
             logit_scale=10.0,
             video_layers="all",
             text_layers="all",
@@ -73,10 +72,10 @@ def demo(out: Path, seed: int = 0, steps: int = STEPS) -> Figures:
     _claim(out, {"seed": seed, "steps": steps})
     if not (out / "start").exists():
         note(f"Rendering {TRAINING_CLIPS + TEST_CLIPS} clips")
-        scenes = random_scenes(TRAINING_CLIPS + TEST_CLIPS, seed)
+        scenes = random_scenes(TRAINING_CLIPS + TEST_CLIPS, seed, walls=True)
         write_scenes(out / "train.jsonl", out / "clips", scenes[:TRAINING_CLIPS], SIZES.size)
         write_scenes(out / "test.jsonl", out / "clips", scenes[TRAINING_CLIPS:], SIZES.size, questions=True)
-        save(random_internvideo(SIZES, FRAMES, seed), out / "start")
+        save(_small_model([scene.caption for scene in scenes[:TRAINING_CLIPS]], seed), out / "start")
     metrics = {}
     for objective in OBJECTIVES:
         note(f"Training with the {objective} objective")
@@ -95,6 +94,17 @@ def demo(out: Path, seed: int = 0, steps: int = STEPS) -> Figures:
     curves = {objective: csv_path(out / objective) for objective in OBJECTIVES}
     write_report(out / "report.html", results, curves, title="feint demo")
     return results.figures
+
+
+def _small_model(captions: list[str], seed: int) -> VideoTextEncoder:
+    """A random InternVideo whose tokens are the captions' words: CLIP's table would be most of its weights."""
+    words = ["<start>", "<end>", "<unknown>", *sorted({word for caption in captions for word in caption.split()})]
+    tokenizer = Tokenizer(WordLevel({word: index for index, word in enumerate(words)}, "<unknown>"))
+    tokenizer.pre_tokenizer = Whitespace()
+    tokenizer.post_processor = TemplateProcessing("<start> $A <end>", special_tokens=[("<start>", 0), ("<end>", 1)])
+    model = random_internvideo(replace(SIZES, vocabulary=len(words)), FRAMES, seed)
+    model.tokenize = ClipTokenizer(SIZES.context, definition=tokenizer.to_str())
+    return model
 
 
 def _claim(out: Path, settings: dict[str, Any]) -> None:
