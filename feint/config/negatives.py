@@ -17,7 +17,7 @@ class ChatConfig:
     """How a chat model is reached."""
 
     endpoint: str | None = None
-    """The base URL of an OpenAI-compatible server, ending in /v1. If unset, the model runs in this process."""
+    """The URL of an OpenAI-compatible server, ending in /v1. If unset, the model runs in this process."""
     key_variable: str = "FEINT_API_KEY"
     """The environment variable that holds the endpoint's key, if it needs one."""
     temperature: float = 0.0

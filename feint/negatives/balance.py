@@ -21,10 +21,10 @@ PRICE_RANGE = (-16.0, 5.0)
 MAX_SURCHARGE = 3.0
 FREQUENCY_WINS = 0.47
 """A little under a half, because counts over a whole corpus guess better than the sample's do."""
-MODEL_WINS = 0.44
+MODEL_WINS = 0.36
 """Under a half, because another language model guesses better than the one that chose."""
 MAX_MODEL_WINS = 0.5
-MAX_IMBALANCE = 0.24
+MAX_IMBALANCE = 0.21
 """The share of negatives that may be of another lemma than perfect balance would have."""
 DISCOUNT = 0.75
 """The part of a single occurrence that is set aside for the lemmas that the sample lacks."""

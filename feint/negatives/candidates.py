@@ -56,7 +56,7 @@ def slots(parse: Parse, kind: str) -> list[Span]:
 
 
 def from_rewrite(parse: Parse, text: str, score: float = 0.0) -> Candidate | None:
-    """A rewritten caption as an edit of one action, or None if it changes more than that, or something else."""
+    """A rewritten caption as an edit of one action, or None if it changes anything else."""
     old, new = list(WORD.finditer(parse.caption)), list(WORD.finditer(text))
     first = _shared_words(old, new)
     shared_end = _shared_words(old[first:][::-1], new[first:][::-1])

@@ -13,6 +13,7 @@ from feint.records import Sample
 
 SAMPLE_SIZE = 4000
 MAIN_VERB_SHARE = 0.06
+RARE_SHARE = 0.002
 
 
 class Item(NamedTuple):
@@ -27,7 +28,7 @@ def items_of(samples: Iterable[Sample]) -> list[Item]:
 
 
 def draw(samples: Iterable[Sample], size: int = SAMPLE_SIZE) -> list[Item]:
-    """The captions with the lowest hashes, whatever their order. Test clips count only if there are no others."""
+    """The captions with the lowest hashes, in any order. Test clips count only if there are no others."""
     ranked = (
         (sample.split == "test", text_hash(f"{sample.clip} {at} {caption}"), Item(caption, sample.captions))
         for sample in samples
@@ -56,8 +57,9 @@ class Census:
 
     @property
     def vocabulary(self) -> list[str]:
-        """The lemmas that are safe to reuse: one that occurs once and is no common verb may be a slip."""
-        return sorted(lemma for lemma, count in self.lemmas.items() if count > 1 or lemma in synonyms())
+        """The lemmas that are safe to reuse: one that is rare and no common verb may be a slip."""
+        enough = max(2, RARE_SHARE * self.lemmas.total())
+        return sorted(lemma for lemma, count in self.lemmas.items() if count >= enough or lemma in synonyms())
 
     def frequency_win(self, candidate: Candidate) -> float:
         """1 if the counts in other captions favour the true word, 0 if the new one, and a half for a tie."""

@@ -13,7 +13,7 @@ from feint.negatives.tagger import tag
 
 SYNONYM_COSINE = 0.6
 """Words outside the table of verbs are synonyms when the teacher puts them this close."""
-MIN_SHIFT = 0.6
+MIN_SHIFT = 0.75
 """The least that an edit must move the teacher: (1 - cosine) times the caption's words."""
 NOT_A = {"action": "not a verb", "object": "not a noun"}
 SAME = {"action": "same verb", "object": "same noun"}

@@ -30,12 +30,13 @@ DETERMINERS = (
     SINGULAR_DETERMINERS | PLURAL_DETERMINERS | word_set("the some any no his her its their my your our")
 )
 PREPOSITIONS = word_set(
-    "about above across after against along among around at before behind below beneath beside between by down "
-    "during for from in inside into like near of off on onto out outside over past through throughout to "
-    "toward towards under underneath up upon via with within without"
+    "about above across after against along among around at before behind below beneath beside between by "
+    "down during for from in inside into like near of off on onto out outside over past through throughout "
+    "to toward towards under underneath up upon via with within without"
 )
 SUBJECTS = word_set(
-    "i you he she it we they someone somebody something anything everything nothing everyone everybody nobody who which that"
+    "i you he she it we they someone somebody something anything everything nothing everyone everybody "
+    "nobody who which that"
 )
 OBJECTS = word_set("me him her them us it himself herself itself themselves something someone")
 CONJUNCTIONS = word_set("and or but then")
@@ -55,18 +56,24 @@ FUNCTION_WORDS = (
 )
 
 VAGUE_VERBS = word_set(
-    "appear attempt be become begin call cause come contain continue depict display do end engage enjoy feature "
-    "find get go happen have include involve keep know learn let like look love mean miss name need regard relate "
-    "remember see seem show showcase start stay think try use want wonder"
+    "appear attempt be become begin call cause come contain continue depict display do end engage enjoy "
+    "feature find get go happen have include involve keep know learn let like look love mean miss name need "
+    "regard relate remember see seem show showcase start stay think try use want wonder"
 )
 """Verbs that are true of almost any clip or name nothing visible, so they make no negative."""
 
 
 GENERAL_VERBS = word_set(
-    "act add apply arrange bring carry change choose conduct control cover create demonstrate describe dress "
-    "follow form give handle help hold host illustrate interact introduce make move note offer operate "
-    "participate pass place position present produce provide put reveal say select set share surround take tell "
-    "touch travel wear work"
+    "act add address adjust advise aim announce apply approach arrange assist attach bring capture carry "
+    "change check choose collect combine comment communicate complete conduct connect control cover craft "
+    "create deliver demonstrate describe design dress endorse engage enter entertain examine exhibit "
+    "explore feel fill finish follow form gather generate gesture give grab grasp grip guide handle head "
+    "hear help hold host illustrate imitate increase insert inspect interact introduce join judge launch "
+    "lay lead leave load lose make meet mention model move note observe offer operate participate pass "
+    "pick place portray pose position practice practise present press pretend produce promote provide "
+    "pursue put reach receive reduce replace report respond rest reveal review say select serve set share "
+    "signal solve speed spread state stop struggle study support surround switch take tell test touch "
+    "train transform travel turn view visit wait wear work"
 )
 """Verbs that a more exact one often implies: whoever plays a guitar also holds it."""
 OPPOSITES = {

@@ -11,7 +11,7 @@ from feint.records import Clip, Negative, Sample
 def swaps(
     captions: Sequence[str], actions: int = 5, objects: int = 0, settings: NegativesConfig | None = None
 ) -> list[list[Negative]]:
-    """For each caption, up to `actions` action swaps and then up to `objects` object swaps, the likeliest first.
+    """For each caption, up to `actions` action swaps, then up to `objects` object swaps.
 
     They are filtered and balanced among these captions, so most captions get fewer than the most.
     """

@@ -20,9 +20,9 @@ PARTICLES = {
     "on": word_set("put"),
 }
 NOUNS_IN_ING = word_set(
-    "building ceiling clothing evening morning wedding thing king ring string spring wing icing frosting pudding "
-    "seasoning dressing topping stuffing filling railing awning sibling duckling dumpling lightning earring "
-    "interesting amazing exciting boring regarding including according upcoming living"
+    "building ceiling clothing evening morning wedding thing king ring string spring wing icing frosting "
+    "pudding seasoning dressing topping stuffing filling railing awning sibling duckling dumpling lightning "
+    "earring interesting amazing exciting boring regarding including according upcoming living"
 )
 PLURAL_NOUNS = word_set("people men women children police couple group team family crowd band they we you i")
 ANIMATE = word_set(
@@ -88,15 +88,15 @@ def tag(caption: str) -> Parse:
             lemma = word.verbs[forms[at]]
             end = tokens[at + 1].end() if lemma in PARTICLES.get(following.text, ()) else token.end()
             actions.append(Span(caption[token.start() : end], token.start(), end, lemma, forms[at]))
-        elif (
-            word.nominal
-            and not word.adverb
-            and len(word.text) > 1
-            and (at + 1 in forms or not following.nominal)
-        ):
-            if not (word.adjective and following.content and at + 1 not in forms):
-                objects.append(Span(token[0], *token.span(), *(word.noun or Entry(word.text, "NN"))))
+        elif _is_head(word, look_up("") if at + 1 in forms else following):
+            objects.append(Span(token[0], *token.span(), *(word.noun or Entry(word.text, "NN"))))
     return Parse(caption, tuple(actions), tuple(objects))
+
+
+def _is_head(word: Word, following: Word) -> bool:
+    """Whether the word is the last noun of its phrase."""
+    modifies = following.nominal or (word.adjective and following.content)
+    return word.nominal and not word.adverb and len(word.text) > 1 and not modifies
 
 
 def _plain(token: str) -> str:
