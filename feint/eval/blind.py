@@ -51,7 +51,7 @@ def _traits(candidates: Sequence[str]) -> list[set[Trait]]:
     words = [WORD.findall(text.lower()) for text in candidates]
     traits: list[set[Trait]] = [{*own, *pairwise(own)} for own in words]
     uses = Counter(word for own in words for word in set(own))
-    measures = {
+    measures: dict[str, list[int]] = {
         "<longest>": [len(own) for own in words],
         "<shortest>": [-len(own) for own in words],
         # Copies that each edit another word of the truth leave it closest to all of them.

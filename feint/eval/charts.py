@@ -19,7 +19,6 @@ Curve = list[tuple[float, float]]
 
 MAX_POINTS = 150
 GREY = "#8b909a"
-_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "feint"}
 
 
 def read_curves(path: Path) -> dict[str, Curve]:
@@ -81,7 +80,7 @@ def _axes(inches: float, left: float) -> Axes:
 def _svg(axes: Axes) -> Markup:
     text, figure = io.StringIO(), axes.figure
     assert isinstance(figure, Figure)
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "feint"}):
         figure.savefig(
             text,
             format="svg",

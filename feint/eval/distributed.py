@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import torch
 from torch import distributed
 
+from feint.config.launcher import launched_part, local_rank
 from feint.records import WHOLE, Part
 
 Key = TypeVar("Key")
@@ -21,24 +22,23 @@ PATIENCE = timedelta(hours=12)
 @contextmanager
 def launched_ranks() -> Iterator[Part]:
     """Join the launcher's other processes, if there are any, and yield this one's part."""
-    # SLURM_NTASKS is also set in a batch script's single process; only srun sets the step's count.
-    if "WORLD_SIZE" in os.environ and "RANK" in os.environ:
-        part, address = Part(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])), "env://"
-    elif (tasks := int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))) > 1:
-        part, address = Part(int(os.environ["SLURM_PROCID"]), tasks), _slurm_address()
-    else:
-        part, address = WHOLE, ""
+    part = launched_part()
     if part.count == 1:
         yield WHOLE
         return
-    distributed.init_process_group("gloo", address, PATIENCE, world_size=part.count, rank=part.index)
+    distributed.init_process_group(
+        "gloo", launcher_address(), PATIENCE, world_size=part.count, rank=part.index
+    )
     try:
         yield part
     finally:
         distributed.destroy_process_group()
 
 
-def _slurm_address() -> str:
+def launcher_address() -> str:
+    """Where the launcher's processes meet."""
+    if "RANK" in os.environ and "MASTER_PORT" in os.environ:
+        return "env://"
     from lightning_fabric.plugins.environments import SLURMEnvironment
 
     slurm = SLURMEnvironment(auto_requeue=False)
@@ -50,8 +50,7 @@ def local_device() -> torch.device:
     """This process's GPU, or the CPU where there is none."""
     if not torch.cuda.is_available():
         return torch.device("cpu")
-    local_rank = int(os.environ.get("LOCAL_RANK", os.environ.get("SLURM_LOCALID", 0)))
-    return torch.device("cuda", local_rank % torch.cuda.device_count())
+    return torch.device("cuda", local_rank() % torch.cuda.device_count())
 
 
 def merged(mine: dict[Key, Value], part: Part) -> dict[Key, Value]:

@@ -160,9 +160,7 @@ def _score(
     protocol = describe_set(benchmark.samples, test.missing, test.clips.left_out)
     protocol |= {"language_model": config.language_model, "text_encoder": config.text_encoder}
     for label, model in models.items():
-        seen = describe_model(
-            benchmark.samples, model.preprocessing.frames, getattr(model, "trained_on", None)
-        )
+        seen = describe_model(benchmark.samples, model.preprocessing.frames, model.trained_on)
         figures[label]["protocol"] = protocol | seen
 
     changes = {label: result.changes for label, result in scored.items()}

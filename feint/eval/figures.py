@@ -22,7 +22,8 @@ def difference(after: Figures, before: Figures) -> Figures:
 
 def as_json(figures: Figures) -> Figures:
     """Plain values. Each estimate becomes its number, with `[low, high]` under `intervals` beside it."""
-    plain, intervals = {}, {}
+    plain: Figures = {}
+    intervals = {}
     for key, value in figures.items():
         if isinstance(value, Estimate):
             plain[key], intervals[key] = value.value, list(value.interval)

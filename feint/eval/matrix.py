@@ -71,6 +71,7 @@ def _read(path: Path) -> np.ndarray:
     if path.suffix not in (".npy", ".pt", ".pth"):
         raise InputError(f"{path} is neither .npy nor .pt. Save the scores with numpy.save or torch.save.")
     advice = f"{path} does not hold one plain array of numbers. Save it with numpy.save or torch.save."
+    matrix: np.ndarray
     try:
         if path.suffix == ".npy":
             matrix = np.lib.format.open_memmap(path, mode="r")

@@ -18,6 +18,7 @@ RECALLS = (1, 2, 3)
 OUTCOMES = (*(f"r{k}" for k in RECALLS), "mean_rank")
 WRONG_VIDEOS = 256
 """The wrong-video control averages over this many clips, or over all if there are fewer."""
+LISTED_ASPECTS = 50
 LISTED_VERBS = 16
 MIN_VERB_VIDEOS = 5
 
@@ -108,14 +109,14 @@ class QuestionSet:
 
     @cached_property
     def _aspects(self) -> dict[str, tuple[np.ndarray, Bootstrap]]:
-        return self._groups([question.aspect for question in self.questions], None, 1)
+        return self._groups([question.aspect for question in self.questions], LISTED_ASPECTS, 1)
 
     @cached_property
     def _verbs(self) -> dict[str, tuple[np.ndarray, Bootstrap]]:
         return self._groups([tested_verb(q) for q in self.questions], LISTED_VERBS, MIN_VERB_VIDEOS)
 
     def _groups(
-        self, names: list[str], most: int | None, fewest_videos: int
+        self, names: list[str], most: int, fewest_videos: int
     ) -> dict[str, tuple[np.ndarray, Bootstrap]]:
         groups = {}
         for name, _ in Counter(filter(None, names)).most_common(most):

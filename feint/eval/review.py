@@ -85,7 +85,9 @@ def _to_write(sample: Sample) -> list[Question]:
 
 def _playable(paths: Mapping[Clip, Path | None], folder: Path, videos: Path) -> dict[Clip, str]:
     """Write the clips into `folder`, and return the names of those that could be read."""
-    jobs = [(path, clip, folder / f"{at:05d}.webm") for at, (clip, path) in enumerate(paths.items()) if path]
+    jobs = [
+        (path, clip, folder / f"span-{at:05d}.webm") for at, (clip, path) in enumerate(paths.items()) if path
+    ]
     problems = {clip: "no such video" for clip, path in paths.items() if not path}
     for (_, clip, _), failure in zip(
         jobs, track(write_clips(jobs), "Converting clips", len(jobs)), strict=True
@@ -131,7 +133,7 @@ def _items(
         key = digest(
             [path and path.resolve(), row, repeats[clip, caption], quiz and question.counterfactuals]
         )
-        item = {"key": key, "clip": str(clip), "source": sources[clip], "question": row}
+        item: dict[str, Any] = {"key": key, "clip": str(clip), "source": sources[clip], "question": row}
         if quiz:
             row["counterfactual"] = question.counterfactuals
             options = [caption, *question.counterfactuals]
