@@ -20,6 +20,7 @@ COMMANDS = {
     "audit": "negatives.audit",
     "train": "pipeline.train",
     "submit": "cluster.submit",
+    "job": "cluster.job",
     "export": "pipeline.export",
     "eval": "evaluation.evaluate",
     "score": "evaluation.score",

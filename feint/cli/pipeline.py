@@ -36,9 +36,12 @@ def run(recipe: str, *, overwrite: bool = False, **overrides: str) -> None:
     loaded = load_recipe(recipe, overrides)
     from feint.eval.table import print_table
     from feint.pipeline import run
+    from feint.train.ranks import is_first
 
-    print_table(run.run(loaded, overwrite))
-    print(f"Model: {loaded.out / 'model'}\nReport: {loaded.out / 'report.html'}")
+    figures = run.run(loaded, overwrite)
+    if is_first():
+        print_table(figures)
+        print(f"Model: {loaded.out / 'model'}\nReport: {loaded.out / 'report.html'}")
 
 
 def train(recipe: str, *, overwrite: bool = False, **overrides: str) -> None:
@@ -51,9 +54,11 @@ def train(recipe: str, *, overwrite: bool = False, **overrides: str) -> None:
     loaded = load_recipe(recipe, overrides)
     from feint.pipeline import run
     from feint.train.checkpoints import Checkpoints
+    from feint.train.ranks import is_first
 
     run.train(loaded, overwrite)
-    print(Checkpoints(loaded.out).kept(loaded.train.keep))
+    if is_first():
+        print(Checkpoints(loaded.out).kept(loaded.train.keep))
 
 
 def prepare(

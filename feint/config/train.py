@@ -76,7 +76,7 @@ class TrainConfig:
     checkpoint_activations: bool = False
     """Recompute each layer in the backward pass: less memory, about a third more work."""
     compile: bool = False
-    """Use torch.compile, which needs a C compiler on the nodes."""
+    """Use torch.compile, which needs a C++ compiler on the nodes."""
     workers: int | None = None
     """Loader processes for each device; unset, up to 8 on a GPU and none on the CPU."""
     shuffle_shards: int = 64
@@ -101,5 +101,11 @@ class TrainConfig:
         require_at_least(0, self, "video_layers", "text_layers", "feature_cache_gb")
         require_at_least(1e-6, self, "teacher_temperature")
         require_share(self, "warmup", "patch_dropout", "blend")
+        if self.batch_size < (ranks := self.devices * self.nodes):
+            raise InputError(f"batch_size is {self.batch_size}, which cannot be shared by {ranks} devices.")
+        if self.offload_optimizer and self.strategy == "ddp":
+            raise InputError("offload_optimizer needs the strategy zero1, zero2 or zero3.")
+        if self.compile and self.strategy == "zero3":
+            raise InputError("compile cannot follow the weights that zero3 moves about. Choose zero2.")
         if self.video_layers == self.text_layers == "frozen":
             raise InputError("video_layers and text_layers are both frozen, so nothing would learn.")

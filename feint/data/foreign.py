@@ -1,4 +1,4 @@
-"""Reading WebDatasets that other tools wrote, such as video2dataset: KEY.mp4, KEY.txt and KEY.json in tars."""
+"""Reading WebDatasets that others wrote, as video2dataset does: KEY.mp4, KEY.txt and KEY.json in tars."""
 
 import json
 import re
@@ -77,27 +77,30 @@ def list_tars(source: str) -> list[Tar]:
 def read_tar(tar: Tar, spool: Path, wanted: Callable[[int], bool] = lambda offset: True) -> Iterator[Entry]:
     """The samples that start at wanted offsets, in one pass. Members' names never become paths."""
     numbers = count()
-    with streamed(tar.location) as file, explained(tar.location):
-        with tarfile.open(fileobj=file, mode="r|", errors="replace") as archive:
-            for key, members in groupby(_files(archive), lambda member: _key_and_kind(member.name)[0]):
-                offset, video, texts = None, None, {}
-                for member in members:
-                    offset, kind = member.offset if offset is None else offset, _key_and_kind(member.name)[1]
-                    content: Any = archive.extractfile(member)
-                    if kind in ("txt", "json"):
-                        texts[kind] = content.read(MAX_TEXT_BYTES + 1)
-                    elif (suffix := split_suffix(f".{kind}")[1]) and video is None and wanted(offset):
-                        video = spool / f"{next(numbers)}{suffix}"
-                        with video.open("wb") as copy:
-                            shutil.copyfileobj(content, copy, BLOCK_BYTES)
-                if offset is not None and wanted(offset):
-                    yield _entry(offset, key, video, texts)
-            # tarfile takes a cut or a damaged header for the end. The true end is two or more blocks of zeros.
-            rest = archive.fileobj.read(BLOCK_BYTES)
-            if not rest or any(rest):
-                raise InputError(
-                    f"{tar.location} is cut short or damaged at byte {archive.offset}. Copy it again."
-                )
+    with (
+        streamed(tar.location) as file,
+        explained(tar.location),
+        tarfile.open(fileobj=file, mode="r|", errors="replace") as archive,
+    ):
+        for key, members in groupby(_files(archive), lambda member: _key_and_kind(member.name)[0]):
+            offset, video, texts = None, None, {}
+            for member in members:
+                offset, kind = member.offset if offset is None else offset, _key_and_kind(member.name)[1]
+                content: Any = archive.extractfile(member)
+                if kind in ("txt", "json"):
+                    texts[kind] = content.read(MAX_TEXT_BYTES + 1)
+                elif (suffix := split_suffix(f".{kind}")[1]) and video is None and wanted(offset):
+                    video = spool / f"{next(numbers)}{suffix}"
+                    with video.open("wb") as copy:
+                        shutil.copyfileobj(content, copy, BLOCK_BYTES)
+            if offset is not None and wanted(offset):
+                yield _entry(offset, key, video, texts)
+        # tarfile takes a cut or a damaged header for the end. The true end is blocks of zeros.
+        rest = archive.fileobj.read(BLOCK_BYTES)
+        if not rest or any(rest):
+            raise InputError(
+                f"{tar.location} is cut short or damaged at byte {archive.offset}. Copy it again."
+            )
 
 
 def _files(archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:

@@ -116,8 +116,8 @@ class RemoteStore(Store):
         needed = sum(sorted(shard["bytes"] for shard in shards)[-2 * window :])
         if needed > self.cache.limit_bytes:
             raise InputError(
-                f"Shuffling {window} shards of {self.location} at a time needs {needed / 1e9:.3g} GB of local "
-                f"disk, but {LIMIT_VARIABLE} is {self.cache.limit_bytes / 1e9:g}. "
+                f"Shuffling {window} shards of {self.location} at a time needs {needed / 1e9:.3g} GB "
+                f"of local disk, but {LIMIT_VARIABLE} is {self.cache.limit_bytes / 1e9:g}. "
                 "Raise it, or lower train.shuffle_shards."
             )
 

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from feint.config.export import ExportConfig
+from feint.config.launcher import launched_part
 from feint.config.recipe import Recipe
 from feint.data.clips import Clips, open_clips
-from feint.errors import InputError
 from feint.files import digest, read_json, write_json, write_text
 from feint.progress import note
+from feint.records import WHOLE
 from feint.train.checkpoints import PROGRESS, TRAINED_ON, Checkpoints, Progress
 from feint.train.log import csv_path
+from feint.train.ranks import is_first, is_joined
 
 Figures = dict[str, dict[str, Any]]
 """By test set, then by model."""
@@ -70,7 +72,10 @@ def open_test_sets(recipe: Recipe) -> dict[str, Clips]:
 
 
 def evaluate_run(recipe: Recipe) -> Figures:
-    """Score the exported model beside the starting one; with no test set, on the held-out clips."""
+    """Score the exported model beside the starting one; with no test set, on the held-out clips.
+
+    Ranks that have joined share the encoding, and the first writes and returns the figures.
+    """
     sets = open_test_sets(recipe) or _validation_set(recipe)
     asked = {
         name: [(sample, clips.source(n)) for n, sample in enumerate(clips.samples)]
@@ -79,6 +84,8 @@ def evaluate_run(recipe: Recipe) -> Figures:
     outputs = [recipe.out / "metrics.json", recipe.out / "report.html"]
     inputs = [_stamp(recipe, "export").read_text(), asked, asdict(recipe.eval)]
     _unless_current(recipe, "eval", inputs, outputs, lambda: _evaluate(recipe, sets, *outputs))
+    if not is_first():
+        return {}
     metrics = read_json(outputs[0])
     return {name: {"before": metrics[name].pop("before"), "after": metrics[name]} for name in sets}
 
@@ -91,7 +98,11 @@ def _evaluate(recipe: Recipe, sets: dict[str, Clips], metrics: Path, report: Pat
     checkpoints = Checkpoints(recipe.out)
     progress = Progress.read(checkpoints.kept("last"))
     models = {"before": checkpoints.start, "after": recipe.out / "model"}
-    results = evaluate(models, sets, recipe.eval, trust=recipe.trust_model)
+    results = evaluate(
+        models, sets, recipe.eval, launched_part() if is_joined() else WHOLE, recipe.trust_model
+    )
+    if not is_first():
+        return
     figures = {
         name: by_model["after"] | {"before": by_model["before"]} for name, by_model in results.figures.items()
     }
@@ -126,4 +137,5 @@ def _unless_current(
         return
     stamp.unlink(missing_ok=True)
     work()
-    write_text(stamp, digest(inputs))
+    if is_first():
+        write_text(stamp, digest(inputs))

@@ -1,5 +1,7 @@
 """A whole recipe, from annotations to report."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from feint.config.data import is_webdataset
@@ -11,30 +13,52 @@ from feint.data.ids import read_ids
 from feint.pipeline import stages
 from feint.pipeline.results import Figures, evaluate_run, export_run, open_test_sets
 from feint.train.checkpoints import Progress
+from feint.train.ranks import in_step, is_first, joined
+from feint.train.requirements import require_installed
+from feint.train.resume import claimed
 
 
 def train(recipe: Recipe, overwrite: bool = False) -> Progress:
     """Prepare the clips, write their negatives and train, each only as far as that is still to do."""
-    stages.check_run_folder(recipe, overwrite)
-    if overwrite or not stages.has_started(recipe):
-        _rehearse(recipe)
-    if overwrite:
-        stages.discard_run(recipe)
-    stages.prepare_clips(recipe)
-    stages.record_recipe(recipe)
-    stages.write_negatives(recipe)
-    return stages.train_model(recipe)
+    with _ready(recipe, overwrite):
+        return stages.train_model(recipe)
 
 
 def run(recipe: Recipe, overwrite: bool = False) -> Figures:
-    """Train, export and evaluate. Returns each test set's figures, before and after."""
-    train(recipe, overwrite)
-    export_run(recipe)
-    return evaluate_run(recipe)
+    """Train, export and evaluate. Returns each test set's figures, before and after, on the first rank."""
+    with _ready(recipe, overwrite):
+        stages.train_model(recipe)
+        with in_step():
+            if is_first():
+                export_run(recipe)
+        return evaluate_run(recipe)
 
 
-def _rehearse(recipe: Recipe) -> None:
+@contextmanager
+def _ready(recipe: Recipe, overwrite: bool) -> Iterator[None]:
+    """Claim the run's folder and write its data. Under a launcher, the first rank does."""
+    with joined(recipe.train):
+        with in_step():
+            if is_first():
+                rehearse(recipe, overwrite)
+        with claimed(recipe.out):
+            with in_step():
+                if is_first():
+                    stages.check_run_folder(recipe, overwrite)  # another command may have held it until now
+                    if overwrite:
+                        stages.discard_run(recipe)
+                    stages.prepare_clips(recipe)
+                    stages.record_recipe(recipe)
+                    stages.write_negatives(recipe)
+            yield
+
+
+def rehearse(recipe: Recipe, overwrite: bool) -> None:
     """Open all that later stages will, so that a mistake costs seconds and writes nothing."""
+    stages.check_run_folder(recipe, overwrite)
+    if stages.has_started(recipe) and not overwrite:
+        return
+    require_installed(recipe.train)
     data = recipe.data
     if data.annotations is None:
         Dataset(recipe.dataset)

@@ -14,6 +14,7 @@ from feint.files import remove, write_json, write_text
 from feint.progress import note
 from feint.records import WHOLE, Part
 from feint.train.checkpoints import Checkpoints, Progress
+from feint.train.ranks import is_first
 from feint.train.resume import resumable_progress
 
 RESOLVED_RECIPE = "recipe.resolved.yaml"
@@ -22,6 +23,16 @@ RESULTS = ("checkpoints", "logs", "model", "metrics.json", "report.html")
 
 def has_started(recipe: Recipe) -> bool:
     return bool(Checkpoints(recipe.out).all())
+
+
+def has_finished(recipe: Recipe) -> bool:
+    """Whether training has taken all its steps, which it then says."""
+    progress = resumable_progress(recipe)
+    if progress is None or not progress.finished:
+        return False
+    if is_first():
+        note(f"Training has finished: all {progress.steps} steps are in {Checkpoints(recipe.out).folder}.")
+    return True
 
 
 def check_run_folder(recipe: Recipe, overwrite: bool) -> None:
@@ -82,10 +93,8 @@ def write_negatives(recipe: Recipe, part: Part = WHOLE) -> None:
 
 
 def train_model(recipe: Recipe) -> Progress:
-    progress = resumable_progress(recipe)
-    if progress and progress.finished:
-        note(f"Training has finished: all {progress.steps} steps are in {Checkpoints(recipe.out).folder}.")
-        return progress
+    if has_finished(recipe):
+        return Progress.read(Checkpoints(recipe.out).kept("last"))
     from feint.train.fit import train
 
     return train(recipe)

@@ -1,6 +1,6 @@
 """One rank's part of each step, ready for the encoder."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -106,20 +106,6 @@ class StepBatches(torch.utils.data.Dataset[Batch]):
         epoch, numbers = self.sampler.batch(step)
         chunks = chunk_count(len(numbers), self.ranks, self.batcher.settings.chunk_size)
         return self.batcher.batch(numbers[share(len(numbers), self.rank, self.ranks)].tolist(), chunks, epoch)
-
-
-@dataclass(frozen=True)
-class RemainingSteps:
-    """As long as the whole run, which Lightning counts against, but starting where it left off."""
-
-    done: int
-    total: int
-
-    def __iter__(self) -> Iterator[int]:
-        return iter(range(self.done, self.total))
-
-    def __len__(self) -> int:
-        return self.total
 
 
 def chunk_count(clips: int, ranks: int, chunk_size: int | None) -> int:

@@ -2,7 +2,7 @@
 
 checkpoints/start/          the starting model, stored once
 checkpoints/trained_on.npy  hashes of the videos that the run trains on
-checkpoints/step-000200/    trained.safetensors, the optimizer's state, progress.json
+checkpoints/step-000200/    trained.safetensors, the optimizer's moments, progress.json
 """
 
 from dataclasses import asdict, dataclass, field
@@ -14,7 +14,8 @@ from feint.files import PARTIAL_SUFFIX, read_json, remove, write_json
 
 FORMAT_VERSION = 1
 WEIGHTS = "trained.safetensors"
-STATE = "state.ckpt"
+MOMENTS = {"exp_avg": "first_moment.safetensors", "exp_avg_sq": "second_moment.safetensors"}
+"""AdamW's state, by torch's name for it."""
 PROGRESS = "progress.json"
 TRAINED_ON = "trained_on.npy"
 
@@ -32,6 +33,8 @@ class Progress:
     world_size: int = 1
     resumed_from_step: int = 0
     first_grad_norm: float | None = None
+    step_flops: float | None = None
+    """The arithmetic of the first step, on all ranks together."""
     validation: dict[str, dict[str, float]] = field(default_factory=dict)
     """Each checkpoint's figures, by step."""
     format_version: int = FORMAT_VERSION

@@ -5,37 +5,79 @@ import uuid
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from feint.config.recipe import Recipe
+from feint.errors import InputError
 from feint.files import atomic
 from feint.models.folder import save
 from feint.models.loading import load
 from feint.progress import note
-from feint.train.checkpoints import STATE, TRAINED_ON, Checkpoints, Progress
+from feint.train.checkpoints import TRAINED_ON, Checkpoints, Progress
+from feint.train.devices import trainer_options
+from feint.train.launch import launch
 from feint.train.lightning import quiet_trainer
 from feint.train.module import Finetuning
 from feint.train.monitor import Monitor
 from feint.train.plan import Plan, make_plan
-from feint.train.resume import changed_run, resumable_progress
+from feint.train.ranks import in_step, is_first, is_joined, joined
+from feint.train.requirements import require_installed
+from feint.train.resume import changed_run, claimed, resumable_progress
 from feint.train.weights import load_trained, make_trainable
 
 
 def train(recipe: Recipe) -> Progress:
-    """The recipe's dataset and negatives must be complete."""
-    checkpoints = Checkpoints(recipe.out)
-    if resumable_progress(recipe) is None:
-        encoder = load(recipe.model, trust=recipe.trust_model)
-        save(encoder, checkpoints.start)
-    else:
-        encoder = load(checkpoints.start, trust=recipe.trust_model)
-    return fit(recipe, make_plan(recipe, make_trainable(encoder, recipe.train)))
+    """Train here, as one of a launcher's ranks, or in ranks started for the purpose.
+
+    The recipe's dataset and negatives must be complete.
+    """
+    settings = recipe.train
+    require_installed(settings)
+    with joined(settings), claimed(recipe.out):
+        if is_joined() or (settings.devices == 1 and settings.strategy == "ddp"):
+            return train_as_rank(recipe)
+        launch(recipe)
+        return Progress.read(Checkpoints(recipe.out).kept("last"))
+
+
+def train_as_rank(recipe: Recipe) -> Progress:
+    start = Checkpoints(recipe.out).start
+    with in_step():
+        if is_first() and resumable_progress(recipe) is None:
+            save(load(recipe.model, trust=recipe.trust_model), start)
+    with in_step():
+        plan = make_plan(recipe, make_trainable(load(start, trust=recipe.trust_model), recipe.train))
+    return fit(recipe, plan)
 
 
 def fit(recipe: Recipe, plan: Plan) -> Progress:
     """Take the steps that remain of a plan, which changes its encoder in place."""
-    settings, checkpoints = recipe.train, Checkpoints(recipe.out)
-    clips = hashlib.sha256(plan.batcher.examples.dataset.digest.encode() + plan.numbers.tobytes()).hexdigest()
+    with in_step():
+        progress = _take_up(recipe, plan)
+    if progress.finished:
+        return progress
+    module = Finetuning(plan, progress.step)
+    monitor = Monitor(module, recipe.out, progress)
+    options = trainer_options(recipe.train)
+    trainer = quiet_trainer(max_steps=plan.steps - progress.step, callbacks=[monitor], **options)
+    try:
+        trainer.fit(module)
+    except InputError as error:
+        # A loader worker puts its traceback before the message.
+        raise InputError(str(error).rpartition(f"{InputError.__name__}: ")[2].strip()) from error
+    except SystemExit as error:
+        # Lightning turns Ctrl-C into an exit, which would close an interactive session.
+        if isinstance(error.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        raise
+    finally:
+        monitor.close()
+    return progress
+
+
+def _take_up(recipe: Recipe, plan: Plan) -> Progress:
+    """Where the run stands, with the plan's encoder brought to that point."""
+    checkpoints, dataset = Checkpoints(recipe.out), plan.batcher.examples.dataset
+    clips = hashlib.sha256(dataset.digest.encode() + plan.numbers.tobytes()).hexdigest()
     progress = resumable_progress(recipe) or Progress(
         recipe.plain(), clips, plan.steps, uuid.uuid4().hex[:12]
     )
@@ -43,36 +85,25 @@ def fit(recipe: Recipe, plan: Plan) -> Progress:
         raise changed_run(recipe, "on other clips or captions. ")
     if progress.finished:
         return progress
-    progress = replace(progress, recipe=recipe.plain(), resumed_from_step=progress.step)
+    dataset.store.require_room(dataset.manifest["clips"]["shards"], recipe.train.shuffle_shards)
     if progress.step:
-        note(f"Continuing from step {progress.step} of {progress.steps}.")
         load_trained(plan.encoder, checkpoints.at(progress.step))
+    if is_first():
+        checkpoints.clear_partial()
+        if not progress.step:
+            with atomic(checkpoints.folder / TRAINED_ON) as temporary, temporary.open("wb") as file:
+                np.save(file, np.unique(dataset.index()["video"][plan.splits.train]))
+        _announce(plan, progress)
+    return replace(progress, recipe=recipe.plain(), resumed_from_step=progress.step)
+
+
+def _announce(plan: Plan, progress: Progress) -> None:
+    ranks = plan.settings.devices * plan.settings.nodes
+    rivals = plan.sampler.batch_size - 1
+    if progress.step:
+        changed = f", on {ranks} devices instead of {progress.world_size}" * (ranks != progress.world_size)
+        note(f"Continuing from step {progress.step} of {progress.steps}{changed}.")
     note(
-        f"Training on {len(plan.splits.train)} clips, with {len(plan.splits.validation)} held out: {plan.steps} "
-        f"steps, in which each caption is contrasted with {plan.sampler.batch_size - 1} other clips."
+        f"Training on {len(plan.splits.train)} clips, with {len(plan.splits.validation)} held out: "
+        f"{plan.steps} steps, in which each caption is contrasted with {rivals} other clips."
     )
-    checkpoints.clear_partial()
-    if not progress.step:
-        with atomic(checkpoints.folder / TRAINED_ON) as temporary, temporary.open("wb") as file:
-            np.save(file, np.unique(plan.batcher.examples.dataset.index()["video"][plan.splits.train]))
-    on_gpu = settings.accelerator != "cpu" and torch.cuda.is_available()
-    module = Finetuning(plan)
-    monitor = Monitor(module, recipe.out, progress)
-    trainer = quiet_trainer(
-        accelerator="cuda" if on_gpu else "cpu",
-        devices=settings.devices,
-        precision="bf16-mixed"
-        if settings.precision == "bf16" or (on_gpu and settings.precision == "auto")
-        else "32-true",
-        max_steps=plan.steps,
-        callbacks=[monitor],
-    )
-    try:
-        trainer.fit(
-            module,
-            ckpt_path=checkpoints.at(progress.step) / STATE if progress.step else None,
-            weights_only=True,
-        )
-    finally:
-        monitor.close()
-    return progress

@@ -1,9 +1,11 @@
 """The Lightning module: from a batch to the objective's loss."""
 
+from collections import deque
 from typing import Any
 
 import pytorch_lightning as lightning
 import torch
+from pytorch_lightning.utilities import move_data_to_device
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
@@ -12,13 +14,17 @@ from torch.utils.data import DataLoader
 from feint.data.decoding import available_cores
 from feint.data.sampler import share
 from feint.files import text_hash
-from feint.train.batches import Batch, Chunk, RemainingSteps, StepBatches
+from feint.train.batches import Batch, Chunk, StepBatches
+from feint.train.devices import training_device, uses_bf16
 from feint.train.frozen import fill_caches
 from feint.train.gather import gather
 from feint.train.objectives import Embeddings
 from feint.train.optimizer import MAX_GRADIENT_NORM, scheduled_adamw
 from feint.train.plan import Plan
+from feint.train.ranks import in_step
+from feint.train.signals import outlast_stop_signals
 from feint.train.weights import MAX_LOG_SCALE
+from feint.train.zero import ZeroStrategy
 
 MAX_DEFAULT_WORKERS = 8
 
@@ -26,19 +32,43 @@ MAX_DEFAULT_WORKERS = 8
 class Finetuning(lightning.LightningModule):
     """The whole run is one Lightning epoch, whose items are the steps."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, done: int = 0) -> None:
         super().__init__()
-        self.plan, self.settings, self.encoder = plan, plan.settings, plan.encoder
-        self.gradient_norm = torch.zeros(())
+        self.plan, self.settings, self.encoder, self.done_before = plan, plan.settings, plan.encoder, done
+        self.bf16 = uses_bf16(self.settings, training_device(self.settings))
+        self._gradient_norm = torch.zeros(())
+
+    @property
+    def steps_done(self) -> int:
+        """Lightning counts from the latest restart; this counts from the run's start."""
+        return self.done_before + self.global_step
+
+    @property
+    def gradient_norm(self) -> Tensor:
         """Of the latest step, before clipping."""
+        strategy = self.trainer.strategy
+        return strategy.gradient_norm() if isinstance(strategy, ZeroStrategy) else self._gradient_norm
+
+    def autocast(self) -> torch.autocast:
+        """Only the encoder runs in bf16. Here, and not in a plug-in, it is the same under DeepSpeed."""
+        return torch.autocast(self.encoder.device.type, torch.bfloat16, self.bf16, cache_enabled=False)
 
     def setup(self, stage: str) -> None:
-        numbers = self.plan.numbers[share(len(self.plan.numbers), self.global_rank, self.trainer.world_size)]
-        with self.trainer.precision_plugin.forward_context():
-            fill_caches(
-                self.plan.batcher.examples, self.encoder.to(self.trainer.strategy.root_device).eval(), numbers
-            )
-        self.trainer.strategy.barrier()
+        self.encoder.to(self.trainer.strategy.root_device).eval()
+        shares = [(self.global_rank, self.trainer.world_size)]
+        if self.settings.nodes > 1:  # the cache may be on each node's own disk
+            shares.append((self.global_rank % self.settings.devices, self.settings.devices))
+        for rank, ranks in shares:
+            with in_step(), self.autocast():
+                numbers = self.plan.numbers
+                fill_caches(
+                    self.plan.batcher.examples, self.encoder, numbers[share(len(numbers), rank, ranks)]
+                )
+        if self.settings.compile:
+            # The layers of a stack are alike, so they share one compilation.
+            for stack in [module for module in self.modules() if isinstance(module, nn.ModuleList)]:
+                for layer in stack:
+                    layer.compile(dynamic=True)
         self.train()
 
     def train(self, mode: bool = True) -> "Finetuning":
@@ -51,24 +81,32 @@ class Finetuning(lightning.LightningModule):
 
     def train_dataloader(self) -> DataLoader[Batch]:
         on_gpu = self.device.type == "cuda"
-        spare_cores = available_cores() // self.trainer.num_devices - 1
+        spare_cores = available_cores() // self.settings.devices - 1
         default_workers = max(1, min(MAX_DEFAULT_WORKERS, spare_cores)) if on_gpu else 0
         return DataLoader(
             StepBatches(self.plan.batcher, self.plan.sampler, self.global_rank, self.trainer.world_size),
             batch_size=None,
-            sampler=RemainingSteps(self.global_step, self.plan.steps),
+            sampler=range(self.done_before, self.plan.steps),
             num_workers=default_workers if self.settings.workers is None else self.settings.workers,
             pin_memory=on_gpu,
+            worker_init_fn=outlast_stop_signals,
         )
+
+    def transfer_batch_to_device(self, batch: Batch, device: torch.device, dataloader_idx: int) -> Batch:
+        """Chunks wait on the host until each is encoded. DDP would move a list of them, but not a deque."""
+        moved = move_data_to_device(batch._replace(chunks=[]), device)
+        return moved._replace(chunks=deque(batch.chunks))
 
     def forward(self, batch: Batch, clips: int) -> Embeddings:
         """The embeddings of the global batch of `clips`, of which `batch` is this rank's part."""
         if len(batch.chunks) > 1 and torch.is_grad_enabled():
             # Gradient caching: only the embeddings are kept, and each chunk is run again, with the
             # same dropout, once the loss has been differentiated by them.
-            encoded = [checkpoint(self._encode, chunk, use_reentrant=False) for chunk in batch.chunks]
+            encoded = [
+                checkpoint(self._encode, chunk, batch.slots, use_reentrant=False) for chunk in batch.chunks
+            ]
         else:
-            encoded = [self._encode(chunk) for chunk in batch.chunks]
+            encoded = [self._encode(chunk, batch.slots) for chunk in batch.chunks]
         video, texts = (
             functional.normalize(torch.cat(parts).float(), dim=-1) for parts in zip(*encoded, strict=True)
         )
@@ -85,20 +123,21 @@ class Finetuning(lightning.LightningModule):
         scale = (log_scale - (log_scale - MAX_LOG_SCALE).relu().detach()).exp()
         return Embeddings(*(gather(part, clips) for part in parts), scale)  # type: ignore[call-arg]
 
-    def _encode(self, chunk: Chunk) -> tuple[Tensor, Tensor]:
-        encoder, video = self.encoder, chunk.video
-        if video.dtype == torch.uint8:
-            video = encoder.video_trunk(encoder.preprocessing.normalise(video).to(encoder.log_scale.dtype))
-        if chunk.text_features is None:
-            return encoder.video_top(video), encoder.embed_tokens(chunk.tokens)
-        return encoder.video_top(video), encoder.text_top(chunk.text_features, chunk.tokens)
+    def _encode(self, chunk: Chunk, on_device: Tensor) -> tuple[Tensor, Tensor]:
+        """`checkpoint` learns from the tensor `on_device` which device's random state to replay."""
+        encoder, (video, tokens, text_features) = self.encoder, move_data_to_device(chunk, on_device.device)
+        with self.autocast():
+            if video.dtype == torch.uint8:
+                video = encoder.video_trunk(encoder.preprocessing.normalise(video))
+            if text_features is None:
+                return encoder.video_top(video), encoder.embed_tokens(tokens)
+            return encoder.video_top(video), encoder.text_top(text_features, tokens)
 
     def training_step(self, batch: Batch) -> dict[str, Tensor]:
         # Seeding each step makes dropout the same whether or not the run was resumed.
-        torch.manual_seed(text_hash(f"{self.settings.seed} {self.global_step} {self.global_rank}"))
+        torch.manual_seed(text_hash(f"{self.settings.seed} {self.steps_done} {self.global_rank}"))
         embeddings = self(batch, self.plan.sampler.batch_size)
-        with torch.autocast(self.device.type, enabled=False):
-            terms = self.plan.objective(embeddings)
+        terms = self.plan.objective(embeddings)
         logged = {f"loss/{name}": term.detach() for name, term in terms.items()}
         return {
             "loss": torch.stack(list(terms.values())).sum(),
@@ -117,13 +156,10 @@ class Finetuning(lightning.LightningModule):
         }
         trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
         rates = [(parameter, own_rates.get(parameter, settings.learning_rate)) for parameter in trained]
-        return scheduled_adamw(rates, self.plan.steps, settings.warmup, settings.weight_decay)
+        return scheduled_adamw(
+            rates, self.plan.steps, settings.warmup, settings.weight_decay, self.done_before
+        )
 
     def configure_gradient_clipping(self, *_: Any, **__: Any) -> None:
-        self.gradient_norm = nn.utils.clip_grad_norm_(self.parameters(), MAX_GRADIENT_NORM)
-
-    def on_save_checkpoint(self, state: dict[str, Any]) -> None:
-        state["state_dict"] = {}  # the weights are saved apart, without the frozen ones
-
-    def on_load_checkpoint(self, state: dict[str, Any]) -> None:
-        state["state_dict"] = self.state_dict()
+        if not isinstance(self.trainer.strategy, ZeroStrategy):  # DeepSpeed clips within its step
+            self._gradient_norm = nn.utils.clip_grad_norm_(self.parameters(), MAX_GRADIENT_NORM)

@@ -6,17 +6,18 @@ from typing import Any
 
 import pytorch_lightning as lightning
 import torch
-from safetensors.torch import save
 from torch import Tensor
 
 from feint.errors import InputError
-from feint.files import atomic
 from feint.progress import note, track
 from feint.train import meter, validation
-from feint.train.checkpoints import STATE, WEIGHTS, Checkpoints, Progress
+from feint.train.batches import Batch
+from feint.train.checkpoints import Checkpoints, Progress
 from feint.train.log import Log
 from feint.train.module import Finetuning
-from feint.train.weights import trained_tensors
+from feint.train.ranks import in_step, on_any_rank
+from feint.train.signals import Interrupted, on_stop_signals
+from feint.train.snapshot import restore_moments, write_snapshot
 
 LOG_EVERY = 10
 """Steps between readings of the losses, each of which makes the host wait for the device."""
@@ -28,34 +29,55 @@ class Monitor(lightning.Callback):
         self.checkpoints = Checkpoints(run)
         self.unread: list[dict[str, Tensor]] = []
         self.log_file: Log | None = None
+        self.held_out: list[tuple[Batch, int]] = []
+        self.signalled = False
 
     def on_train_start(self, trainer: lightning.Trainer, _: Any) -> None:
-        dtype = torch.bfloat16 if "bf16" in str(trainer.precision) else torch.float32
+        # These displace Lightning's handler, which would talk to the other ranks in mid-step.
+        # It puts back the caller's own when training ends.
+        on_stop_signals(lambda: setattr(self, "signalled", True))
+        with in_step():
+            step = self.progress.step
+            restore_moments(trainer, self.module.encoder, self.checkpoints.at(step), step)
+        if self.module.plan.batcher.examples.dataset.store.is_remote:
+            # They lie in many shards, which each validation would otherwise fetch again.
+            with in_step():
+                self.held_out = list(validation.held_out_batches(self.module))
+        dtype = torch.bfloat16 if self.module.bf16 else torch.float32
         self.meter = meter.Meter(self.module.device, self.module.plan.sampler.batch_size, dtype)
+        if self.progress.step_flops:
+            self.meter.step_flops = self.progress.step_flops / trainer.world_size
         remaining = range(self.progress.step, self.progress.steps)
         self.bar = track(remaining, "Training", len(remaining)) if trainer.is_global_zero else iter(())
         next(self.bar, None)
 
     def on_train_batch_start(self, *_: Any) -> None:
-        self.meter.step_started(count_flops=not self.module.settings.compile)
+        # Counting changes the gradient's last bits, so it must fall on the same step in a continued run.
+        self.meter.step_started(count_flops=self.module.steps_done == 0 and not self.module.settings.compile)
 
     def on_train_batch_end(self, trainer: lightning.Trainer, _: Any, outputs: Any, *__: Any) -> None:
         self.meter.step_ended()
         next(self.bar, None)
         self.unread.append({**outputs, "grad_norm": self.module.gradient_norm})
-        step = trainer.global_step
-        save_now = step % self.module.settings.checkpoint_every == 0 or step == self.progress.steps
-        if not (save_now or step % LOG_EVERY == 0):
+        step, last = self.module.steps_done, self.progress.steps
+        due = step % self.module.settings.checkpoint_every == 0 or step == last
+        stopping = step < last and on_any_rank(self.signalled)
+        if not (due or stopping or step % LOG_EVERY == 0):
             return
         rows = self._read_losses(step)
         rows[-1] |= {"learning_rate": trainer.optimizers[0].param_groups[-1]["lr"], **self.meter.read()}
-        if save_now and (figures := validation.validate(self.module)):
+        # A stop is not scored: time is short, and it must not change which checkpoint is the best.
+        batches = self.held_out or validation.held_out_batches(self.module)
+        if due and (figures := validation.validate(self.module, batches)):
             self.progress.validation[str(step)] = figures
             rows[-1] |= figures
-        if trainer.is_global_zero:
-            self._write(rows)
-        if save_now:
-            self._save(trainer, rows[-1])
+        with in_step():
+            if trainer.is_global_zero:
+                self._write(rows)
+        if due or stopping:
+            self._save(trainer, rows[-1], stopping)
+        if stopping:
+            raise Interrupted
         self.meter.restart()
 
     def close(self) -> None:
@@ -94,16 +116,13 @@ class Monitor(lightning.Callback):
             self.log_file = Log(self.run, self.progress, columns, self.module.settings.wandb_project)
         self.log_file.write(rows)
 
-    def _save(self, trainer: lightning.Trainer, row: dict[str, float]) -> None:
-        self.progress.step, self.progress.world_size = trainer.global_step, trainer.world_size
-        with atomic(self.checkpoints.at(trainer.global_step)) as folder:
-            folder.mkdir()
-            trainer.save_checkpoint(folder / STATE, weights_only=False)
-            weights = {
-                name: value.cpu().contiguous() for name, value in trained_tensors(self.module.encoder).items()
-            }
-            (folder / WEIGHTS).write_bytes(save(weights))
-            self.progress.write(folder)
-        self.checkpoints.prune(self.progress)
-        score = f", validation score {row['validation/score']:.1f}" if "validation/score" in row else ""
-        note(f"Step {trainer.global_step} of {self.progress.steps}: loss {row['loss']:.3f}{score}")
+    def _save(self, trainer: lightning.Trainer, row: dict[str, float], stopping: bool) -> None:
+        progress = self.progress
+        progress.step, progress.world_size = self.module.steps_done, trainer.world_size
+        progress.step_flops = self.meter.step_flops and self.meter.step_flops * trainer.world_size
+        write_snapshot(trainer, self.module.encoder, progress, self.checkpoints.at(progress.step))
+        if trainer.is_global_zero:
+            self.checkpoints.prune(progress)
+            score = f", validation score {row['validation/score']:.1f}" if "validation/score" in row else ""
+            stop = ". Saved and stopped on a signal; the same command continues." if stopping else ""
+            note(f"Step {progress.step} of {progress.steps}: loss {row['loss']:.3f}{score}{stop}")

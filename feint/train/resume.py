@@ -1,11 +1,19 @@
 """Whether a recipe may continue the run that its folder already holds."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from feint.config.recipe import Recipe
 from feint.errors import InputError
 from feint.train.checkpoints import Checkpoints, Progress
+from feint.train.ranks import in_step, is_first
+
+CLAIM_SECONDS = 2
+"""Long enough for a command that has just been killed to let go."""
 
 FREE_TO_CHANGE = (
     *("out", "trust_model", "eval.", "cluster.", "negatives.cache", "negatives.chat."),
@@ -17,6 +25,23 @@ FREE_TO_CHANGE = (
     *("train.keep", "train.blend", "train.wandb_project"),
 )
 """The beginnings of keys that say where and how fast a run goes, not what it learns."""
+
+
+@contextmanager
+def claimed(run: Path) -> Iterator[None]:
+    """Keep other commands out of a run's folder. The lock ends with its process, however that dies."""
+    with ExitStack() as held:
+        with in_step():
+            try:
+                if is_first():
+                    held.enter_context(
+                        FileLock(run.resolve() / ".run.lock", CLAIM_SECONDS, is_singleton=True)
+                    )
+            except Timeout as error:
+                raise InputError(
+                    f"{run} is in use by another feint command. Wait for it, or choose another --out."
+                ) from error
+        yield
 
 
 def resumable_progress(recipe: Recipe) -> Progress | None:

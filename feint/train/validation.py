@@ -1,18 +1,20 @@
 """Scoring the model on the held-out clips, the same on any number of ranks."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 import torch
 
 from feint.data.sampler import share
 from feint.eval.ranks import rcad_ranks, retrieval_rankings
-from feint.train.batches import chunk_count
+from feint.train.batches import Batch, chunk_count
 from feint.train.module import Finetuning
 from feint.train.objectives import Embeddings
 
 FIGURES = ("validation/t2v_r1", "validation/v2t_r1", "validation/rcad_r1", "validation/score")
 
 
-def validate(module: Finetuning) -> dict[str, float]:
+def validate(module: Finetuning, batches: Iterable[tuple[Batch, int]]) -> dict[str, float]:
     """Recalls in percent, and `score`, by which the best checkpoint is chosen.
 
     The score is the mean reciprocal rank, averaged over retrieval and, where there are any, the
@@ -20,7 +22,7 @@ def validate(module: Finetuning) -> dict[str, float]:
     """
     if not len(module.plan.splits.validation):
         return {}
-    video, text, present = _embed(module)
+    video, text, present = _embed(module, batches)
     owners = present[..., 0].nonzero()[:, 0]
     to_video, to_text = (
         ranking.ranks for ranking in retrieval_rankings(text[:, :, 0][present[..., 0]], video, owners)
@@ -35,24 +37,25 @@ def validate(module: Finetuning) -> dict[str, float]:
     return {**recalls, "validation/score": 100 * float(np.mean(reciprocal))}
 
 
-@torch.no_grad()
-def _embed(module: Finetuning) -> list[torch.Tensor]:
-    plan, strategy, ranks = module.plan, module.trainer.strategy, module.trainer.world_size
+def held_out_batches(module: Finetuning) -> Iterator[tuple[Batch, int]]:
+    """This rank's part of each batch, and the clips in the whole of it."""
+    plan, ranks = module.plan, module.trainer.world_size
     numbers, size = plan.splits.validation, plan.sampler.batch_size
-    parts = []
-    module.eval()
     for first in range(0, len(numbers), size):
         wanted = numbers[first : first + size]
-        # Every rank must take part in each pass; the repeats that ensure it are dropped below.
+        # Every rank must take part in each pass; the repeats that ensure it are dropped at the end.
         padded = np.resize(wanted, max(len(wanted), ranks))
         chunks = chunk_count(len(padded), ranks, plan.settings.chunk_size)
-        batch = plan.batcher.batch(
-            padded[share(len(padded), module.global_rank, ranks)].tolist(), chunks, None
-        )
-        with strategy.precision_plugin.forward_context():
-            embedded: Embeddings = module(strategy.batch_to_device(batch), len(padded))
-        parts.append(
-            [part[: len(wanted)].cpu() for part in (embedded.video, embedded.text, embedded.present)]
-        )
+        mine = padded[share(len(padded), module.global_rank, ranks)].tolist()
+        yield plan.batcher.batch(mine, chunks, None), len(padded)
+
+
+@torch.no_grad()
+def _embed(module: Finetuning, batches: Iterable[tuple[Batch, int]]) -> list[torch.Tensor]:
+    parts = []
+    module.eval()
+    for batch, clips in batches:
+        embedded: Embeddings = module(module.trainer.strategy.batch_to_device(batch), clips)
+        parts.append([part.cpu() for part in (embedded.video, embedded.text, embedded.present)])
     module.train()
-    return [torch.cat(column) for column in zip(*parts, strict=True)]
+    return [torch.cat(column)[: len(module.plan.splits.validation)] for column in zip(*parts, strict=True)]

@@ -13,7 +13,9 @@ from feint.config.train import TrainConfig
 from feint.errors import InputError
 from feint.models.encoder import VideoTextEncoder
 from feint.models.loading import load
+from feint.train.adapters import add_adapters, merge_adapters
 from feint.train.checkpoints import WEIGHTS, Checkpoints, Progress
+from feint.train.optimizer import whole_shape
 
 MAX_LOG_SCALE = math.log(100)
 
@@ -29,6 +31,8 @@ def make_trainable(encoder: VideoTextEncoder, settings: TrainConfig) -> VideoTex
             "train.patch_dropout needs a model that attends across frames: ViCLIP or InternVideo2."
         )
     encoder.patch_dropout = settings.patch_dropout
+    if settings.lora_rank:
+        add_adapters(encoder, settings.lora_rank, settings.seed)
     if settings.logit_scale:
         encoder.log_scale.data.fill_(math.log(settings.logit_scale))
     return encoder
@@ -38,25 +42,25 @@ def trained_tensors(encoder: VideoTextEncoder) -> dict[str, Tensor]:
     return {name: parameter for name, parameter in encoder.named_parameters() if parameter.requires_grad}
 
 
-@torch.no_grad()
-def load_trained(encoder: VideoTextEncoder, checkpoint: Path) -> None:
-    """Strictly: the file holds exactly the tensors that the model trains."""
-    path, wanted = checkpoint / WEIGHTS, trained_tensors(encoder)
+def read_tensors(path: Path, parameters: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Strictly: the file holds one tensor for each of the parameters, and no others."""
     try:
         saved = load_file(path)
     except (SafetensorError, FileNotFoundError) as error:
         raise InputError(f"{path} is missing or damaged: {error}.") from error
-    wrong = [
-        name
-        for name in wanted | saved
-        if name not in saved or name not in wanted or saved[name].shape != wanted[name].shape
-    ]
-    if wrong:
-        raise InputError(
-            f"{path} does not fit the model. Missing, unexpected or misshapen: {', '.join(wrong[:10])}."
-        )
-    for name, parameter in wanted.items():
-        parameter.copy_(saved[name])
+    found = {name: value.shape for name, value in saved.items()}
+    wanted = {name: whole_shape(parameter) for name, parameter in parameters.items()}
+    if wrong := [name for name in wanted | found if wanted.get(name) != found.get(name)]:
+        names = ", ".join(wrong[:10])
+        raise InputError(f"{path} does not fit the model. Missing, unexpected or misshapen: {names}.")
+    return saved
+
+
+@torch.no_grad()
+def load_trained(encoder: VideoTextEncoder, checkpoint: Path) -> None:
+    parameters = trained_tensors(encoder)
+    for name, value in read_tensors(checkpoint / WEIGHTS, parameters).items():
+        parameters[name].copy_(value)
 
 
 @torch.no_grad()
@@ -70,5 +74,7 @@ def trained_model(checkpoint: Path, trust: bool = False) -> VideoTextEncoder:
     settings = build(TrainConfig, Progress.read(checkpoint).recipe["train"])
     encoder = make_trainable(load(start, trust=trust), settings)
     load_trained(encoder, checkpoint)
+    if settings.lora_rank:
+        merge_adapters(encoder)
     encoder.log_scale.clamp_(max=MAX_LOG_SCALE)
     return encoder.eval()

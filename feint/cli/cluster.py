@@ -1,0 +1,62 @@
+"""Commands for running a recipe on a cluster."""
+
+from typing import Literal
+
+from feint.config.recipe import load_recipe
+from feint.errors import InputError
+from feint.records import Part
+
+
+def check(recipe: str, **overrides: str) -> None:
+    """Find what would make a recipe fail, and estimate its steps, memory and disk space.
+
+    Args:
+        recipe: A YAML file, or a shipped recipe.
+    """
+    loaded = load_recipe(recipe, overrides)
+    from feint.pipeline.check import findings
+
+    problems = []
+    for finding in findings(loaded):
+        print(f"{finding.status:<8} {finding.topic:<10} {finding.text}", flush=True)
+        if finding.status == "problem":
+            problems.append(f"\n  {finding.text}")
+    if problems:
+        raise InputError(f"{recipe} would fail:{''.join(problems)}")
+
+
+def submit(recipe: str, *, dry_run: bool = False, overwrite: bool = False, **overrides: str) -> None:
+    """Run a recipe on SLURM, as a chain of jobs that requeue themselves and continue.
+
+    Args:
+        recipe: A YAML file, or a shipped recipe. Its cluster section says where and for how long.
+        dry_run: Print the job scripts, and neither write nor submit anything.
+        overwrite: Discard the run that the folder holds, and start again.
+    """
+    loaded = load_recipe(recipe, overrides)
+    from feint.train.jobs import job_scripts, listing, slurm_folder
+
+    if dry_run:
+        print(listing(job_scripts(loaded, gpus=loaded.train.accelerator != "cpu")), end="")
+        return
+    from feint.pipeline.cluster import submit_run
+
+    for stage, job in submit_run(loaded, overwrite).items():
+        print(f"{stage:<10} {job}")
+    print(f"Scripts and logs: {slurm_folder(loaded)}")
+
+
+def job(
+    recipe: str, stage: Literal["prepare", "negatives", "train", "export", "eval"], *, part: str = "0/1"
+) -> None:
+    """Run one stage of a recipe, as the scripts of `feint submit` do.
+
+    Args:
+        recipe: A YAML file.
+        stage: prepare, negatives, train, export or eval. The stages before it must have finished.
+        part: I/N, for prepare and negatives: do every Nth shard, as task I of an array.
+    """
+    loaded = load_recipe(recipe)
+    from feint.pipeline.cluster import run_stage
+
+    run_stage(loaded, stage, Part.parse(part))
