@@ -83,11 +83,13 @@ class Finetuning(lightning.LightningModule):
         on_gpu = self.device.type == "cuda"
         spare_cores = available_cores() // self.settings.devices - 1
         default_workers = max(1, min(MAX_DEFAULT_WORKERS, spare_cores)) if on_gpu else 0
+        workers = default_workers if self.settings.workers is None else self.settings.workers
         return DataLoader(
             StepBatches(self.plan.batcher, self.plan.sampler, self.global_rank, self.trainer.world_size),
             batch_size=None,
             sampler=range(self.done_before, self.plan.steps),
-            num_workers=default_workers if self.settings.workers is None else self.settings.workers,
+            num_workers=workers,
+            multiprocessing_context="fork" if workers else None,  # others import torch again in each
             pin_memory=on_gpu,
             worker_init_fn=outlast_stop_signals,
         )

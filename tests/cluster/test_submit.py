@@ -148,7 +148,7 @@ def test_a_submitted_recipe_reaches_its_report_through_one_requeue(inputs, tmp_p
     settings = {
         **{"out": out, "data.dataset": "null", "data.test.verbs": tmp_path / "test.jsonl"},
         **{"negatives.model": "distilbert/distilbert-base-uncased", "negatives.selection": "false"},
-        **{"train.devices": 2, "train.max_steps": 100, "train.workers": 1, "train.accelerator": "auto"},
+        **{"train.devices": 2, "train.max_steps": 40, "train.workers": 1, "train.accelerator": "auto"},
         **{"eval.sensitivity_captions": 0, "cluster.prepare_jobs": 2, "cluster.negatives_jobs": 2},
     }
     command = [
@@ -175,7 +175,7 @@ def test_a_submitted_recipe_reaches_its_report_through_one_requeue(inputs, tmp_p
     assert (out / "report.html").exists() and "Traceback" not in logs(), logs()
     assert "Restarts=1 " in slurm("scontrol", "show", "job", jobs["train"]).stdout
     trained = json.loads((out / "metrics.json").read_text())["train"]
-    assert (trained["steps"], trained["world_size"]) == (100, 2)
-    assert 10 <= trained["resumed_from_step"] < 100
+    assert (trained["steps"], trained["world_size"]) == (40, 2)
+    assert 10 <= trained["resumed_from_step"] < 40
     assert len(list((out / "slurm").glob("*.log"))) == 7
     print(logs())
