@@ -5,7 +5,6 @@ Usage: python benchmarks/segment_memory.py WEIZMANN WORK
 The encoder takes 64 pixels, the least at which a frame has its four tokens.
 """
 
-import os
 import subprocess
 import sys
 from itertools import cycle, islice
@@ -18,6 +17,20 @@ from feint.data.rendered import write_video
 FPS = 5
 MINUTES = (10, 60)
 
+# Linux's own high-water mark, since `ru_maxrss` would start at this process's.
+PREDICT = """
+import pathlib, re, sys
+from feint.cli import main
+assert main(["segment", "predict", *sys.argv[1:], "--overwrite"]) == 0
+print(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
+"""
+
+
+def peak_megabytes(model, video):
+    command = [sys.executable, "-c", PREDICT, model, video, "--out", video.with_suffix(".csv")]
+    return int(subprocess.check_output(command)) / 1024
+
+
 if __name__ == "__main__":
     work = Path(sys.argv[2])
     write_videos(Path(sys.argv[1]), work, "12")
@@ -26,10 +39,4 @@ if __name__ == "__main__":
     for minutes in MINUTES:
         video = work / f"{minutes}.mp4"
         write_video(video, islice(cycle(frames), 60 * FPS * minutes), FPS)
-        command = [sys.executable, "-m", "feint", "segment", "predict", work / "model", video]
-        with (work / f"{minutes}.csv").open("w") as out:
-            _, status, usage = os.wait4(subprocess.Popen(command, stdout=out).pid, 0)
-        if status:
-            sys.exit("Prediction failed.")
-        seconds = usage.ru_utime + usage.ru_stime
-        print(f"{minutes} minutes: peak {usage.ru_maxrss / 1024:.0f} MB, {seconds:.0f} s of CPU time")
+        print(f"{minutes} minutes: peak {peak_megabytes(work / 'model', video):.0f} MB")

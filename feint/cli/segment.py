@@ -135,7 +135,7 @@ def score(
         background: Another label, such as SIL, to leave out of F1 and edit score like background. Repeatable.
         fps: Frames a second, to compare frame labels with times.
         ids: A list of the videos to score, such as test.split1.bundle; otherwise all of TRUTH.
-        label_column: The column to score in a table that has it, such as noun.
+        label_column: The column of TRUTH to score, such as noun; otherwise label, or EPIC's verb.
     """
     _check(fps, needs_extra=False)
     from feint.tools.segment.comparison import score_files

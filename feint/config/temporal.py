@@ -20,7 +20,7 @@ class TemporalConfig:
     encoder: str = "timm/resnet18.a1_in1k"
     """The frozen timm model. Not used with .npy feature files."""
     size: int | None = None
-    """The side of the encoder's input in pixels; its own if unset."""
+    """The side of the encoder's input in pixels; if unset its own, or less for small videos."""
     context: Context = "full"
     """What a frame must match: full (frames on both sides), no-future (earlier ones), pairwise (one)."""
     neighbours: int = 2

@@ -17,6 +17,7 @@ from feint.errors import InputError
 from feint.eval.distributed import local_device
 from feint.models.encoder import weights_digest
 from feint.models.folder import write_weights
+from feint.models.hub import model_folder
 from feint.records import Clip, Unreadable
 from feint.tools.folder import load_weights
 
@@ -29,7 +30,7 @@ VIDEOS_SAMPLED = 8
 def is_image_model(name: str) -> bool:
     """Whether `name` is one of timm's own, such as timm/resnet18.a1_in1k, and not a path."""
     # IMAGE+TEXT is a pair that feint loads, and timm would take the rest for a tag.
-    return "+" not in name and timm.is_model(name.removeprefix("timm/")) and not Path(name).exists()
+    return "+" not in name and (name.startswith("timm/") or timm.is_model(name)) and not Path(name).exists()
 
 
 def fitting_size(name: str, videos: Sequence[Path]) -> int | None:
@@ -56,11 +57,14 @@ class ImageBackbone(nn.Module):
         super().__init__()
         self.name, published = name.removeprefix("timm/"), _published(name)
         size = size or published.input_size[-1]
-        fixed = {"img_size": size} if published.fixed_input_size else {}
-        try:
-            self.network = timm.create_model(self.name, pretrained=pretrained, num_classes=0, **fixed)
-        except (RuntimeError, OSError) as error:
-            raise InputError(f"Cannot load {name}: {error}") from error
+        options: dict[str, Any] = {"img_size": size} if published.fixed_input_size else {}
+        if pretrained:
+            if not published.hf_hub_id:
+                raise InputError(f"timm has no pretrained weights for {name}. Name another model.")
+            # timm's own download would ask the hub again for weights that are cached.
+            file = model_folder(published.hf_hub_id) / "model.safetensors"
+            options["pretrained_cfg_overlay"] = {"file": str(file), "custom_load": False}
+        self.network = timm.create_model(self.name, pretrained=pretrained, num_classes=0, **options)
         self.preprocessing = Preprocessing(size=size, fit="squash", mean=published.mean, std=published.std)
         self.requires_grad_(False).eval().to(local_device())
 

@@ -97,7 +97,7 @@ def _read_file(path: Path, name: str, label_column: str | None) -> list[Labels]:
             runs = list(_frame_runs(path, text))
             return [Labels(name.removesuffix(".txt"), str(path), runs, in_frames=True, named_by_file=True)]
     # EPIC-KITCHENS has no label column, and is read by its verbs.
-    columns = (*([column_name(label_column)] if label_column else []), *LABEL_COLUMNS, "verb")
+    columns = (column_name(label_column),) if label_column else (*LABEL_COLUMNS, "verb")
     videos: dict[str, Labels] = {}
     for row in read_rows(path, ("start", "end", *columns, *START_COLUMNS, *END_COLUMNS, *VIDEO_COLUMNS)):
         named = any(column in row.values for column in VIDEO_COLUMNS)
@@ -111,7 +111,13 @@ def _read_file(path: Path, name: str, label_column: str | None) -> list[Labels]:
 
 def _segment(row: Row, label_columns: tuple[str, ...]) -> Segment:
     start, end = row.seconds(*START_COLUMNS), row.seconds(*END_COLUMNS)
-    label = from_cell(row.text(next((name for name in label_columns if name in row.values), "label")))
+    column = next((name for name in label_columns if name in row.values), None)
+    if column is None:
+        raise InputError(
+            f"{row.place}: no column is named {label_columns[0]}. Name one with --label-column. "
+            f"{suggestion(label_columns[0], row.values)}"
+        )
+    label = from_cell(row.text(column))
     if start is None or end is None or not label:
         missing = "start" if start is None else "end" if end is None else "label"
         raise InputError(

@@ -13,7 +13,7 @@ from feint.files import text_hash
 from feint.models.encoder import unit
 from feint.models.folder import write_weights
 from feint.progress import note
-from feint.tools.backbone import ImageBackbone, is_image_model
+from feint.tools.backbone import ImageBackbone, fitting_size, is_image_model
 from feint.tools.folder import load_weights, reading, writing
 from feint.tools.temporal.frames import frame_features
 from feint.tools.temporal.learning import Head, fit_head
@@ -72,7 +72,9 @@ def load(name: str) -> TemporalModel:
 
 def train(paths: Sequence[Path], settings: TemporalConfig, cache: Path) -> tuple[TemporalModel, list[Tensor]]:
     """A model of these videos or feature files, and the frozen features of those that were held out."""
-    backbone = None if paths[0].suffix == ".npy" else ImageBackbone(settings.encoder, settings.size)
+    backbone = None
+    if paths[0].suffix != ".npy":
+        backbone = ImageBackbone(settings.encoder, settings.size or fitting_size(settings.encoder, paths))
     features = TemporalModel(backbone).features(paths, cache)
     needed = settings.frames_per_example
     usable = [path for path, frames in features.items() if len(frames) >= needed]
