@@ -11,7 +11,7 @@ class ExportConfig:
     """How a model is written."""
 
     format: Literal["feint", "internvideo", "transformers", "onnx"] = "feint"
-    """feint: a model folder. internvideo: upstream's checkpoint. transformers: for AutoModel. onnx: both towers."""
+    """feint (a model folder), internvideo (upstream's checkpoint), transformers (for AutoModel) or onnx."""
     blend: float = 1.0
     """The tuned weights' share in a mix with the starting ones: 1 is the tuned model, 0 the starting one."""
     push: str | None = None

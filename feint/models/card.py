@@ -18,9 +18,9 @@ _TASKS = {"rcad": "RCAD", "t2v": "text to video", "v2t": "video to text"}
 _MEASURES = {"r1": "R@1", "r2": "R@2", "r3": "R@3", "r5": "R@5", "r10": "R@10", "mean_rank": "mean rank"}
 _USE = {
     "feint": "Load this folder with `feint.load`.",
-    "internvideo": "The checkpoint has the tensor names of OpenGVLab's InternVideo code. `feint.load` reads it too.",
+    "internvideo": "The checkpoint has the tensor names of OpenGVLab's code. `feint.load` reads it too.",
     "transformers": "Load this folder with `transformers.AutoModel` or `feint.load`. If it holds "
-    "temporal_head.safetensors, that head turns frame embeddings into the clip's, and `AutoModel` leaves it out.",
+    "temporal_head.safetensors, that head pools the frames' embeddings, and `AutoModel` leaves it out.",
     "onnx": "video.onnx takes normalised `frames`; text.onnx takes `input_ids` and `attention_mask` from "
     "tokenizer.json. Both give unit-length `embeddings`.",
 }

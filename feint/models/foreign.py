@@ -66,9 +66,7 @@ def write_transformers(model: Any, out: Path) -> None:
     folder.write_companions(model, out)
     if (head := _temporal_head(model)) and head.widen.weight.any():
         folder.write_weights(head.state_dict(), out / TEMPORAL_HEAD)
-        note(
-            f"AutoModel loads the image and text towers only. The trained temporal head is in {TEMPORAL_HEAD}."
-        )
+        note(f"AutoModel loads only the two towers. The trained temporal head is in {TEMPORAL_HEAD}.")
 
 
 def read_extras(model: TwoTowers, path: Path) -> TwoTowers:

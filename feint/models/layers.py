@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -15,10 +16,24 @@ Mixer = Callable[[Tensor, Tensor, Tensor, int], Tensor]
 """Projected queries, keys and values, and the number of heads, to the attention's result."""
 
 
+class _QuickGelu(torch.autograd.Function):
+    """The two constants cancel in the derivative, which leaves one pass over memory instead of three."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor) -> Tensor:
+        context.save_for_backward(scaled := 1.702 * x)
+        return functional.silu(scaled).div_(1.702)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        return torch.ops.aten.silu_backward(gradient, *context.saved_tensors)
+
+
 def quick_gelu(x: Tensor) -> Tensor:
     """x·σ(1.702x) through the fused SiLU kernel; overwrites `x` where no gradient needs it."""
     if x.requires_grad:
-        return functional.silu(1.702 * x).div_(1.702)
+        return _QuickGelu.apply(x)
     return functional.silu(x.mul_(1.702), inplace=True).div_(1.702)
 
 
@@ -61,7 +76,7 @@ def empty(*shape: int) -> nn.Parameter:
 def for_products(x: Tensor) -> Tensor:
     """Cast once what autocast would otherwise cast, and store, for each product that reads it."""
     kind = x.device.type
-    return x.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else x
+    return x.to(torch.get_autocast_dtype(kind)) if kind != "meta" and torch.is_autocast_enabled(kind) else x
 
 
 def attend(

@@ -204,7 +204,7 @@ def _half(model: nn.Module, text: bool) -> nn.Module:
 def _config(settings: dict[str, Any], source: Path) -> Any:
     if settings["model_type"] not in CONFIG_MAPPING:
         raise InputError(
-            f"{source} is a {settings['model_type']} model, which transformers does not have, and feint runs no "
+            f"{source} is a {settings['model_type']} model, which transformers lacks, and feint runs no "
             "code that comes with a model. Wrap it in an encoder of your own: see docs/models.md."
         )
     return AutoConfig.for_model(**_without_code(settings))

@@ -7,6 +7,7 @@ only attention, which is cheap at these lengths, sees the texts laid out in full
 
 from functools import partial
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -51,8 +52,9 @@ class TokenStem(nn.Module):
         self.positions = empty(context, width)
 
     def forward(self, tokens: Tokens) -> Tensor:
-        ids = tokens.ids.flatten().index_select(0, tokens.origins)
-        return _rows(self.tokens, ids) + _rows(self.positions, tokens.origins % tokens.ids.shape[1])
+        places = torch.arange(tokens.ids.shape[1], device=tokens.ids.device).expand_as(tokens.ids)
+        ids, places = (x.flatten().index_select(0, tokens.origins) for x in (tokens.ids, places))
+        return _rows(self.tokens, ids) + _rows(self.positions, places)
 
 
 class CausalText(Tower):

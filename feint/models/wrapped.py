@@ -28,7 +28,7 @@ class Wrapped(Tower):
     def __init__(
         self, backbone: nn.Module, features: Callable[..., Tensor], head: nn.Module, new: bool
     ) -> None:
-        """`features(backbone, *inputs)` gives pooled vectors; `new` says that the head was never pretrained."""
+        """`features(backbone, *inputs)` gives pooled vectors; a `new` head was never pretrained."""
         super().__init__()
         self.backbone, self.features, self.head, self.new = backbone.eval(), features, head, new
         self.blocks = _repeated_blocks(backbone)
