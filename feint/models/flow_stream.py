@@ -120,7 +120,7 @@ class FlowStream(VideoTextEncoder):
 
 
 def clip_fields(frames: Tensor, preprocessing: Preprocessing) -> Tensor:
-    """Normalised (B, T, 3, H, W) frames to (B, *FIELDS) flow. The camera's motion is kept: captions speak of it."""
+    """Normalised (B, T, 3, H, W) frames to (B, *FIELDS) flow. Camera motion stays: captions speak of it."""
     if torch.compiler.is_exporting() or torch.jit.is_tracing():
         raise InputError(
             "A flow stream runs OpenCV, which an exported graph cannot hold. Export a model folder."

@@ -19,7 +19,7 @@ MIN_LEAN = 0.05
 MIN_ANSWER_PROBABILITY = 0.5
 """A local model that would rather say something other than A or B has given no answer."""
 
-_ANSWER = re.compile(r"(?:.*\banswer\W*(?:is\W*)?|\W*)(?:video\W*)?\b([abc])\W*", re.DOTALL)
+_ANSWER = re.compile(r"(?:.*\banswer(?: is|\W*:)\W*|\W*)(?:video\W*)?\b([abc])\W*", re.DOTALL)
 
 
 class Shown(NamedTuple):

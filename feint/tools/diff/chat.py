@@ -13,7 +13,7 @@ from feint.llm import ChatClient, loading
 from feint.models.hub import model_folder
 
 REMEMBERED_PICTURES = 64
-_TAKES_ENCODED_PICTURES = ("idefics3", "smolvlm")
+_SEPARABLE_ENCODERS = ("idefics3", "smolvlm")
 
 Parts = Sequence[str | np.ndarray]
 """A message of text and uint8 (H, W, 3) pictures, in order."""
@@ -37,10 +37,12 @@ class VisionChat(ChatClient):
         prompt += opening if prompt[-1].isspace() else f" {opening}"
         inputs = processor(text=prompt, images=pictures, add_special_tokens=False, return_tensors="pt")
         inputs = inputs.to(model.device, model.dtype)
-        if model.config.model_type in _TAKES_ENCODED_PICTURES:
+        if model.config.model_type in _SEPARABLE_ENCODERS:
             # Encoding is nine tenths of the work, and the other order shows the same pictures.
-            del inputs["pixel_values"], inputs["pixel_attention_mask"]
-            inputs["image_hidden_states"] = torch.cat([self._encoded(p.size, p.tobytes()) for p in pictures])
+            embeddings = model.get_input_embeddings()(inputs["input_ids"])
+            encoded = torch.cat([self._encoded(picture.size, picture.tobytes()) for picture in pictures])
+            embeddings[inputs["input_ids"] == model.config.image_token_id] = encoded
+            inputs = {"inputs_embeds": embeddings}
         probabilities = model(**inputs, logits_to_keep=1).logits[0, -1].float().softmax(0)
         tokens = [processor.tokenizer.encode(f" {word}", add_special_tokens=False)[0] for word in words]
         return probabilities[tokens].tolist()
@@ -60,7 +62,7 @@ class VisionChat(ChatClient):
             inputs = self._processor.image_processor(
                 [[Image.frombytes("RGB", size, pixels)]], return_tensors="pt"
             )
-            return model.get_image_features(**inputs.to(model.device, model.dtype)).pooler_output
+            return model.get_image_features(**inputs.to(model.device, model.dtype)).pooler_output[0]
 
         return encode
 

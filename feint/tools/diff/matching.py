@@ -18,7 +18,7 @@ class Match(NamedTuple):
 def match(
     chat: ChatClient, action: str, labelled: Sequence[str], proposals: Sequence[str]
 ) -> dict[int, Match]:
-    """For labelled statements, by number, their match. No proposal serves twice; an invalid reply matches nothing."""
+    """Labelled statements' matches, by number. No proposal serves twice; an invalid reply matches none."""
     if not (labelled and proposals):
         return {}
     request = (

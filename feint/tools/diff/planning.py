@@ -20,8 +20,9 @@ _EXAMPLE_DIFFERENCES = """the umbrella is held higher
 the elbows are more bent
 the canopy opens faster
 the feet are wider apart"""
-_EXAMPLE_STAGES = """holding: a hand grips a closed umbrella; a thin rolled canopy; both hands low; folded ribs; a strap hangs loose
-pushing: a hand slides up the shaft; a half-spread canopy; one arm stretched; a cone of cloth; ribs at an angle
+_EXAMPLE_STAGES = """\
+holding: a hand grips a closed umbrella; a thin rolled canopy; both hands low; folded ribs; a loose strap
+pushing: a hand slides up the shaft; a half-spread canopy; one arm stretched; a cone of cloth; slanting ribs
 sheltering: a round canopy overhead; taut cloth; one hand on the handle; a head in shade; an upright shaft"""
 _COMPARATIVE = re.compile(r"\b(more|less|fewer|(?:is|are|\w+s) (?:\w+ )?\w{2,}er)\b")
 _NAMES_A_VIDEO = re.compile(r"\b((video|clip) [ab12]|(first|second) (video|clip))\b")
@@ -91,7 +92,7 @@ def generic_stages(action: str) -> list[Stage]:
 def link(
     chat: ChatClient, action: str, stages: Sequence[Stage], statements: Sequence[str]
 ) -> list[list[int]]:
-    """For each statement, the numbers of the stages in which it shows: the middle one if the reply names none."""
+    """For each statement, the stages in which it shows: the middle one if the reply names none."""
     names = [stage.name for stage in stages]
     requests = [
         f"The action {action!r} has these stages: {', '.join(names)}. In which of them can one judge whether "

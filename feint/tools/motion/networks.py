@@ -128,7 +128,7 @@ class SlowFusion(Stream):
 
 
 class _JoinPairs(nn.Conv2d):
-    """A convolution over time, of extent and stride two. It starts as the mean, to keep pretrained layers valid."""
+    """A convolution over time, of extent and stride two. It starts as the mean, which suits later layers."""
 
     def __init__(self, channels: int) -> None:
         super().__init__(2 * channels, channels, 1, bias=False)
