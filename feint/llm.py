@@ -19,6 +19,7 @@ Messages = Sequence[Mapping[str, Any]]
 """One conversation in the OpenAI layout. For an endpoint, `content` may be a list of text and image parts."""
 
 FAILED = "request failed"
+REFUSED = "it refused the request"
 MAX_FAILURES_IN_A_ROW = 20
 
 
@@ -82,15 +83,19 @@ class ChatClient:
                 room = (self.settings.concurrency if self._answered else 1) - len(running)
                 running |= {pool.submit(self._ask_and_save, *request) for request in islice(waiting, room)}
                 if not running:
-                    return
+                    break
                 done, running = wait(running, return_when=FIRST_COMPLETED)
                 for future in done:
                     failure = future.result()
                     self._answered |= not failure
-                    self._failures_in_a_row = self._failures_in_a_row + 1 if failure else 0
+                    # Once any reply is saved, a refusal concerns that request and not the server.
+                    healthy = not failure or (failure.startswith(REFUSED) and self.journal.entries)
+                    self._failures_in_a_row = 0 if healthy else self._failures_in_a_row + 1
                     if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
                         raise self._unusable(failure)
                     yield
+        if not self.journal.entries:
+            raise self._unusable(failure)
 
     def _ask_and_save(self, key: str, messages: Messages) -> str:
         answer, failure = self._request(messages, self.settings.max_reply_tokens)
@@ -121,6 +126,8 @@ class ChatClient:
             ) from None
         except openai.NotFoundError:
             raise self._unusable(f"it knows no model {self.model}, or no such path") from None
+        except openai.BadRequestError as error:
+            return {}, f"{REFUSED}: {self._without_key(str(error))[:200]}"
         except openai.OpenAIError as error:
             if type(error) is openai.APIConnectionError and not self._answered:
                 raise self._unusable("no connection") from None

@@ -161,7 +161,7 @@ def _likelihood_wins(pairs: Sequence[Pair], model: str) -> dict[str, Any]:
 
 
 def _entailed(pairs: Sequence[Pair], model: str) -> dict[str, Any]:
-    """Negatives that follow from their own caption, or from the clip's other caption that is most like them."""
+    """Negatives that follow from their own caption, or from the clip's other caption most like them."""
     from feint.negatives.judges import EntailmentModel
 
     judge = EntailmentModel(model)

@@ -138,10 +138,11 @@ class Balance:
         cells[..., 0] = -np.inf
         for row, (caption, candidates) in zip(cells, offers, strict=True):
             if candidates:
-                attested = {
-                    slot: self.census.attested(caption, slot) for slot in {c.slot for c in candidates}
-                }
-                row[: len(candidates)] = [self._cell(c, c.lemma in attested[c.slot]) for c in candidates]
+                slots = {c.slot.start: c.slot for c in candidates}
+                attested = {start: self.census.attested(caption, slot) for start, slot in slots.items()}
+                row[: len(candidates)] = [
+                    self._cell(c, c.lemma in attested[c.slot.start]) for c in candidates
+                ]
         scores, columns, plausible, frequency_wins, model_wins = np.moveaxis(cells, 2, 0).copy()
         return Table(scores, columns.astype(int), plausible.astype(bool), frequency_wins, model_wins)
 

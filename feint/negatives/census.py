@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from feint.files import text_hash
@@ -63,13 +64,19 @@ class Census:
 
     def frequency_win(self, candidate: Candidate) -> float:
         """1 if the counts in other captions favour the true word, 0 if the new one, and a half for a tie."""
-        true, new = (text.lower().split()[0] for text in (candidate.slot.text, candidate.replacement))
-        lead = self.words[true] - 1 - self.words[new]
+        lead = (
+            self.words[_first_word(candidate.slot.text)] - 1 - self.words[_first_word(candidate.replacement)]
+        )
         return 0.5 if lead == 0 else float(lead > 0)
 
     def attested(self, caption: str, span: Span) -> set[str]:
         """The lemmas that true captions use between the same neighbours as this span."""
         return self._by_setting.get(_setting(caption, span), set())
+
+
+@lru_cache(maxsize=10_000)
+def _first_word(text: str) -> str:
+    return text.lower().partition(" ")[0]
 
 
 def _setting(caption: str, span: Span) -> tuple[str, ...]:

@@ -71,7 +71,6 @@ def changes_meaning(caption: str, candidate: Candidate, cosine: float, census: C
     )
 
 
-@lru_cache(maxsize=64)
 def named_by(captions: Sequence[str]) -> frozenset[str]:
     """The lemmas that a clip's captions make true: all their words, and the synonyms of their actions."""
     named: set[str] = set()

@@ -80,8 +80,9 @@ OPPOSITES = {
     frozenset(pair.split("/"))
     for pair in word_set(
         "open/close open/shut push/pull rise/fall sit/stand throw/catch enter/exit enter/leave arrive/leave "
-        "raise/lower lift/drop grow/shrink fold/unfold wrap/unwrap tie/untie lock/unlock load/unload fill/empty "
-        "pack/unpack climb/descend ascend/descend insert/remove attach/remove win/lose take/put buy/sell"
+        "raise/lower lift/drop grow/shrink fold/unfold wrap/unwrap tie/untie lock/unlock load/unload "
+        "fill/empty pack/unpack climb/descend ascend/descend insert/remove attach/remove win/lose take/put "
+        "buy/sell"
     )
 }
 VAGUE_NOUNS = word_set(
@@ -118,7 +119,7 @@ def inflections() -> dict[Entry, tuple[str, ...]]:
                         table[Entry(lemma, tag)] = tuple(spellings.split("/"))
     with (resources / "infl_overrides.csv").open(encoding="utf-8") as file:
         for lemma, tag, spelling in csv.reader(file):
-            if tag == "VBN" and (entry := Entry(lemma, tag)) in table:
+            if tag in ("VBD", "VBN") and (entry := Entry(lemma, tag)) in table:
                 table[entry] = (spelling, *table[entry])
     return table
 

@@ -99,11 +99,7 @@ class MaskGenerator:
                     else self._top(rows, filled)
                 )
                 for blank, candidates in zip(filled, fills, strict=True):
-                    found[blank.row] += [
-                        _fitted(candidate)
-                        for candidate in candidates
-                        if self._fits(parses[blank.row], candidate)
-                    ]
+                    found[blank.row] += _fitted(candidates, parses[blank.row].caption, blank.span)
         return [Proposal(candidates, "" if candidates else "no fill") for candidates in found]
 
     def _ranked(
@@ -163,12 +159,6 @@ class MaskGenerator:
         }
         return torch.tensor(list(single), device=self.model.model.device), list(single.values())
 
-    @staticmethod
-    def _fits(parse: Parse, candidate: Candidate) -> bool:
-        """Whether the word agrees with an "a" or "an" before it."""
-        article = parse.caption[max(0, candidate.start - 4) : candidate.start].lower().split()[-1:]
-        return article not in (["a"], ["an"]) or (article == ["an"]) == (candidate.replacement[0] in "aeiou")
-
 
 def _spelling(lemma: str, form: str) -> str:
     """Nothing for a verb form that would be read as another verb's, as "putting" is of "putt"."""
@@ -180,9 +170,12 @@ def _best(scores: Tensor, count: int) -> Tensor:
     return scores.topk(min(count, scores.shape[1])).indices
 
 
-def _fitted(candidate: Candidate) -> Candidate:
-    """The candidate in the capitals of the word it replaces."""
-    old, new = candidate.slot.text, candidate.replacement
-    if not old[0].isupper():
-        return candidate
-    return candidate._replace(replacement=new.upper() if old.isupper() else new.capitalize())
+def _fitted(candidates: list[Candidate], caption: str, span: Span) -> list[Candidate]:
+    """Those that agree with an "a" or "an" before the span, in the span's capitals."""
+    article = caption[: span.start].lower().split()[-1:]
+    if article in (["a"], ["an"]):
+        candidates = [c for c in candidates if (c.replacement[0] in "aeiou") == (article == ["an"])]
+    if span.text[0].isupper():
+        case = str.upper if span.text.isupper() else str.capitalize
+        candidates = [c._replace(replacement=case(c.replacement)) for c in candidates]
+    return candidates

@@ -70,11 +70,13 @@ class Selector:
         return negatives, +counts
 
     def _changed(self, caption: str, scored: list[Scored]) -> list[Scored]:
-        """Those that change the meaning, or else the one that comes closest to it."""
-        kept = [
-            (c, cosine) for c, cosine in scored if changes_meaning(caption, c, cosine, self.censuses[c.kind])
-        ]
-        return kept or sorted(scored, key=lambda pair: pair[1])[:1]
+        """Of each kind, those that change the meaning, or else the one that comes closest to it."""
+        kept = []
+        for kind, census in self.censuses.items():
+            pairs = [pair for pair in scored if pair[0].kind == kind]
+            changed = [pair for pair in pairs if changes_meaning(caption, *pair, census)]
+            kept += changed or sorted(pairs, key=lambda pair: pair[1])[:1]
+        return kept
 
     def _learn(self, sample: Sequence[Item]) -> None:
         repeats = Counter(item.caption for item in sample)
@@ -150,9 +152,11 @@ class Selector:
 
 def _offers(items: Sequence[Item], pools: dict[str, Pool], kind: Kind, counts: Counter[str]) -> list[Offer]:
     offers = []
+    contexts = {id(item.context): item.context for item in items}  # a clip's captions share one tuple
+    named_in = {key: named_by(context) for key, context in contexts.items()}
     for caption, context in items:
         candidates = [candidate for candidate in pools[caption].candidates if candidate.kind == kind]
-        named = named_by(context) if candidates else frozenset()
+        named = named_in[id(context)]
         offers.append(Offer(caption, [candidate for candidate in candidates if candidate.lemma not in named]))
         counts["rejected: named by the clip's captions"] += len(candidates) - len(offers[-1].candidates)
     return offers

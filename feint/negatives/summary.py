@@ -13,7 +13,8 @@ def printable(text: str) -> str:
 
 def describe_counts(counts: dict[str, int]) -> str:
     covered, captions = counts.get("captions with negatives", 0), counts["captions"]
-    head = f"{counts.get('negatives', 0):,} negatives for {covered:,} of {captions:,} captions ({covered / captions:.1%})"
+    head = f"{counts.get('negatives', 0):,} negatives for {covered:,} of {captions:,} captions"
+    head += f" ({covered / captions:.1%})"
     skipped = _section("Captions without negatives", by_cause(counts, "skipped"))
     return "\n".join([head, *skipped, *_section("Candidates rejected", by_cause(counts, "rejected"))])
 

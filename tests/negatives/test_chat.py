@@ -1,0 +1,145 @@
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from feint.config.negatives import ChatConfig, NegativesConfig
+from feint.errors import InputError
+from feint.llm import ChatClient, Reply
+from feint.negatives.candidates import from_rewrite
+from feint.negatives.preflight import preflight
+from feint.negatives.tagger import tag
+from tests.negatives.conftest import completion, read_lines, write_captions
+
+CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("Two boys sing to a dog.", "two boys sing to a dog"),
+        ('"two boys run from a dog"', "two boys run from a dog"),
+        ("Sure! two boys sing to a dog", None),
+        ("two boys sing to a dog (changed the verb)", None),
+        ("two boys talk to a cat", None),
+        ("Here are ten rewrites:", None),
+    ],
+)
+def test_only_edits_of_an_action_are_taken(line, expected):
+    caption = "two boys talk to a dog"
+    edit = from_rewrite(tag(caption), line)
+    assert (edit and edit.text(caption)) == expected
+
+
+def options(server, tmp_path):
+    prompt = tmp_path / "prompt.txt"
+    prompt.write_text("$caption")
+    return ["--generator", "chat", "--model", "m", "--chat.endpoint", server.url, "--prompt", prompt]
+
+
+def test_each_bad_reply_costs_one_caption_and_selection_applies(cli, server, tmp_path):
+    words = ["singing", "talked", "speaking", "happy", "singing", "cooking", "using"]
+    answers = {
+        "a man is talking": completion(
+            "Sure, here you go:\n" + "\n".join(f"1. a man is {word}" for word in words)
+        ),
+        "a chef is cooking": completion(""),
+        "a dog runs": completion("a dog sw", "length"),
+        "a $cat sleeps": completion("I would be happy to help with that!"),
+        "a bird flies": (400, {}, {}),
+    }
+    server.answer = answers.get
+    first, second, *rest = answers
+    source = write_captions(tmp_path / "a.jsonl", [[first, second], *rest, "a red car"])
+    result = cli("negatives", source, "--out", tmp_path / "out.jsonl", *options(server, tmp_path))
+    rows = read_lines((tmp_path / "out.jsonl").read_text())
+    assert [row["counterfactual"] for row in rows] == [["a man is singing"], [], [], [], [], []]
+    counts = {cause.strip(): n for cause, _, n in (line.rpartition(" ") for line in result.out.splitlines())}
+    skipped = ["empty reply", "cut-off reply", "chatty reply", "request failed", "no verb"]
+    rejected = [
+        "same verb",
+        "synonym",
+        "not a verb",
+        "duplicate",
+        "vague word",
+        "named by the clip's captions",
+    ]
+    assert {cause: counts.get(cause) for cause in skipped + rejected} == dict.fromkeys(
+        skipped + rejected, "1"
+    )
+    assert len(server.requests) == 5
+    assert "1 requests" in cli("negatives", source, "--dry-run", *options(server, tmp_path)).out
+
+
+def test_a_dry_run_sends_and_writes_nothing(cli, server, tmp_path):
+    source = write_captions(tmp_path / "a.jsonl", ["a dog runs", "a dog runs", "a cat sleeps", "a red car"])
+    result = cli("negatives", source, "--dry-run", "--out", tmp_path / "out", *options(server, tmp_path)[:-2])
+    assert result.out.startswith("2 requests") and "prompt tokens" in result.out
+    assert "Caption: a dog runs\nAction: runs" in result.out
+    assert not server.requests and not (tmp_path / "out").exists()
+
+
+def test_a_rejected_key_leaves_nothing_behind(cli, server, tmp_path):
+    server.answer = lambda prompt: (401, {}, {})
+    source = write_captions(tmp_path / "a.jsonl", ["a dog runs"])
+    result = cli("negatives", source, "--out", tmp_path / "out.jsonl", *options(server, tmp_path))
+    assert result.status == 2 and "rejected the key" in result.err
+    assert not list(tmp_path.glob("*out*"))
+
+
+def test_preflight_finds_a_wrong_model_and_a_bad_prompt(server, tmp_path):
+    server.answer = lambda prompt: (404, {}, {})
+    with pytest.raises(InputError, match="knows no model m"):
+        preflight(NegativesConfig(generator="chat", model="m", chat=ChatConfig(endpoint=server.url)))
+    (tmp_path / "prompt.txt").write_text("Rewrite $captoin")
+    with pytest.raises(InputError, match=r"must hold \$caption"):
+        preflight(NegativesConfig(generator="chat", model="m", prompt=tmp_path / "prompt.txt"))
+
+
+QUESTIONS = [
+    [{"role": "user", "content": text}]
+    for text in ("What is the capital of France? Be brief.", "Tell a long story.")
+]
+
+
+def check_real_replies(settings):
+    answer, story = ChatClient(CHAT_MODEL, settings).complete(QUESTIONS)
+    assert "Paris" in answer.text
+    assert story == Reply("", "cut-off reply")
+
+
+def test_a_local_model():
+    check_real_replies(ChatConfig(max_reply_tokens=12))
+
+
+@pytest.mark.slow
+def test_a_real_server(cli, tmp_path):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    command = [Path(sys.executable).with_name("transformers"), "serve", CHAT_MODEL, "--dtype", "float32"]
+    command += ["--host", "127.0.0.1", "--port", str(port)]
+    settings = ChatConfig(endpoint=f"http://127.0.0.1:{port}/v1", max_reply_tokens=12, retries=0)
+    with subprocess.Popen(command, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}) as process:
+        try:
+            while process.poll() is None:
+                with socket.socket() as probe:
+                    if probe.connect_ex(("127.0.0.1", port)) == 0:
+                        break
+                time.sleep(0.5)
+            check_real_replies(settings)
+            source = write_captions(tmp_path / "a.jsonl", ["a dog runs on the beach"])
+            chat = ["--generator", "chat", "--model", CHAT_MODEL, "--chat.endpoint", settings.endpoint]
+            result = cli(
+                "negatives", source, "--out", tmp_path / "out.jsonl", *chat, "--chat.max_reply_tokens", 24
+            )
+            assert result.status == 0 and "request failed" not in result.out
+            assert cli("negatives", source, "--dry-run", *chat, "--chat.max_reply_tokens", 24).out.startswith(
+                "0 requests"
+            )
+        finally:
+            process.kill()

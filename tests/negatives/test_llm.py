@@ -1,0 +1,134 @@
+import socket
+import threading
+
+import pytest
+
+from feint.config.negatives import ChatConfig
+from feint.errors import InputError
+from feint.llm import ChatClient, Reply
+from tests.negatives.conftest import completion
+
+KEY = "test-key-0123456789"
+
+
+def ask(server, prompts, model="m", **settings):
+    client = ChatClient(model, ChatConfig(endpoint=server.url, **settings))
+    return client.complete([[{"role": "user", "content": prompt}] for prompt in prompts])
+
+
+def test_replies_are_validated(server):
+    answers = {
+        "fine": completion(" yes "),
+        "empty": completion(""),
+        "null": completion(None),
+        "cut": completion("a man is", "length"),
+        "reasoned": completion("<think>hmm</think>\nyes"),
+        "only reasoned": completion("<think>hmm"),
+        "malformed": (200, {}, {"choices": []}),
+        "refused": (400, {}, {"error": "too long"}),
+    }
+    server.answer = answers.get
+    empty, failed = Reply("", "empty reply"), Reply("", "request failed")
+    assert ask(server, answers) == [
+        Reply("yes"),
+        empty,
+        empty,
+        Reply("", "cut-off reply"),
+        Reply("yes"),
+        empty,
+        failed,
+        failed,
+    ]
+
+
+def test_a_rerun_pays_only_for_what_changed(server, tmp_path):
+    server.answer = completion
+    assert [reply.text for reply in ask(server, ["a", "b", "a"])] == ["a", "b", "a"]
+    with next((tmp_path / "cache").rglob("*.jsonl")).open("a") as file:
+        file.write('["cut short by a ki')
+    ask(server, ["b", "a", "c"])
+    assert len(server.requests) == 3
+    ask(server, ["a"], model="other")
+    ask(server, ["a"], temperature=1)
+    assert len(server.requests) == 5
+
+
+def test_requests_are_concurrent(server):
+    together = threading.Barrier(4, timeout=20)
+
+    def answer(prompt):
+        if prompt != "first":
+            together.wait()
+        return completion(prompt)
+
+    server.answer = answer
+    assert [reply.text for reply in ask(server, ["first", *"abcd"], concurrency=4, retries=0)] == [
+        "first",
+        *"abcd",
+    ]
+
+
+def test_retries_are_bounded_and_wait_as_told(server):
+    server.answer = lambda prompt: (429, {"Retry-After": 1}, {}) if prompt == "busy" else completion(prompt)
+    assert ask(server, ["a", "busy", "b"], retries=1) == [Reply("a"), Reply("", "request failed"), Reply("b")]
+    first, second = [
+        request["time"] for request in server.requests if request["messages"][0]["content"] == "busy"
+    ]
+    assert second - first >= 0.99  # the client's own first delay is half a second
+
+
+def test_a_server_that_dies_stops_the_job_and_keeps_the_replies(server):
+    prompts = [str(n) for n in range(200)]
+    server.answer = lambda prompt: completion(prompt) if int(prompt) < 5 else (500, {}, {})
+    with pytest.raises(InputError, match="does not answer"):
+        ask(server, prompts, retries=0)
+    assert len(server.requests) < 50
+    server.answer, server.requests = completion, []
+    assert [reply.text for reply in ask(server, prompts[:10])] == prompts[:10]
+    assert len(server.requests) == 5
+
+
+def test_refusals_cost_one_request_each_unless_nothing_is_ever_answered(server):
+    server.answer = lambda prompt: completion(prompt) if prompt == "fine" else (400, {}, {})
+    with pytest.raises(InputError, match="refused"):
+        ask(server, ["a", "b"])
+    replies = ask(server, ["fine", *map(str, range(30))])
+    assert replies == [Reply("fine"), *[Reply("", "request failed")] * 30]
+
+
+def test_a_rejected_key_stops_at_once_and_is_not_repeated(server, monkeypatch):
+    monkeypatch.setenv("FEINT_API_KEY", KEY)
+    server.answer = lambda prompt: (401, {}, {"error": f"bad key {KEY}"})
+    with pytest.raises(InputError, match="FEINT_API_KEY") as error:
+        ask(server, list("abcdef"))
+    assert [request["key"] for request in server.requests] == [f"Bearer {KEY}"]
+    assert KEY not in str(error.value)
+
+
+def test_keys_reach_no_file_and_no_other_server(server, monkeypatch, tmp_path):
+    monkeypatch.setenv("OPENAI_API_KEY", "meant-for-another-service")
+    server.answer = lambda prompt: completion(f"your key is {KEY}")
+    ask(server, ["a"], model="keyless")
+    assert "another" not in server.requests[0]["key"]
+    monkeypatch.setenv("FEINT_API_KEY", KEY)
+    ChatClient("m", ChatConfig(endpoint=server.url), tmp_path / "keyed").complete(
+        [[{"role": "user", "content": "a"}]]
+    )
+    (saved,) = (tmp_path / "keyed").rglob("*.jsonl")
+    assert KEY not in saved.read_text()
+    with pytest.raises(InputError, match="no password"):
+        ChatConfig(endpoint=server.url.replace("//", f"//user:{KEY}@"))
+
+
+def test_image_parts_pass_through(server):
+    server.answer = lambda parts: completion(parts[1]["type"])
+    parts = [{"type": "text", "text": "What is this?"}, {"type": "image_url", "image_url": {"url": "data:,"}}]
+    assert ask(server, [parts]) == [Reply("image_url")]
+
+
+def test_an_absent_server_is_named():
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))  # bound but not listening
+        url = f"http://127.0.0.1:{reserved.getsockname()[1]}/v1"
+        with pytest.raises(InputError, match="no connection"):
+            ChatClient("m", ChatConfig(endpoint=url, retries=0)).check()
