@@ -47,7 +47,8 @@ def flow(
     if array:
         fields.write_array(array)
     note(
-        f"{len(fields)} fields. Hue is direction (right red, left cyan); full colour is {full_scale:.1f} pixels."
+        f"{len(fields)} fields. Hue is direction (right red, left cyan); full colour "
+        f"is {full_scale:.1f} pixels."
     )
     print(out)
 

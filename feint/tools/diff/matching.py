@@ -24,7 +24,8 @@ def match(
     request = (
         f"These statements compare two videos of {action}.\nReferences:\n{_numbered(labelled)}\n"
         f"Candidates:\n{_numbered(proposals)}\nFor each reference, find the candidate that is about the same "
-        "visual difference, even if worded as its opposite. Use no candidate twice. Reply with one line for each "
+        "visual difference, even if worded as its opposite. Use no candidate twice. "
+        "Reply with one line for each "
         "reference, as 'reference number: candidate number' or 'reference number: none'."
     )
     chosen: dict[int, int] = {}

@@ -40,8 +40,10 @@ def propose(chat: ChatClient, action: str, count: int) -> list[str]:
 
     def request(action: str, count: int) -> str:
         return (
-            f"Two videos show this action: {action}. List {count} visible ways in which two performances of it "
-            "often differ, one on each line. Each line is a short comparative statement that names neither video."
+            f"Two videos show this action: {action}. List {count} visible ways in which "
+            "two performances of it "
+            "often differ, one on each line. Each line is a short comparative statement "
+            "that names neither video."
         )
 
     lines = _lines(_ask(chat, request(_EXAMPLE, 4), _EXAMPLE_DIFFERENCES, request(action, count)))
@@ -59,7 +61,8 @@ def split_into_stages(chat: ChatClient, action: str) -> list[Stage]:
 
     def request(action: str) -> str:
         return (
-            f"Split this action into at most {MAX_STAGES} stages, in order: {action}. Write one line for each: its "
+            f"Split this action into at most {MAX_STAGES} stages, in order: {action}. "
+            "Write one line for each: its "
             "name, a colon, then five captions of how a single frame of it looks, separated by semicolons. "
             "Leave the action's own name out of the captions."
         )

@@ -65,7 +65,7 @@ class Record:
 
 
 def read_records(path: Path, videos: Path, split: str | None = None) -> list[Record]:
-    """The records of a JSON, JSON Lines or CSV file. Every video is opened, so that none fails hours later."""
+    """The records of a JSON or CSV file. Every video is opened, so that none fails hours later."""
     if path.suffix == ".parquet":
         raise InputError(
             f"{path} is Parquet. Save it as JSON Lines first, with `Dataset.to_json` of datasets."
@@ -95,7 +95,8 @@ def read_marked_frames(
             for numbers, footage in zip(frames or (), record.pair, strict=False):
                 if max(numbers) >= len(footage.kept):
                     raise InputError(
-                        f"{path}: {record.key} has no frame {max(numbers)}: {footage.path} has {len(footage.kept)}."
+                        f"{path}: {record.key} has no frame {max(numbers)}: {footage.path} has "
+                        f"{len(footage.kept)}."
                     )
     return marked
 

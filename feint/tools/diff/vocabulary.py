@@ -43,7 +43,10 @@ _STILL = r"""paus*, stop(s|ped|ping|page)?, halt*, freez*, froze*, hesita*, stil
     motionless, stationary, immobile, static, idl*, wait*, rest(s|ed|ing)?(?! of), breaks?, interrupt*,
     stall*, standstill, dwell*, inactiv*, downtime, h[eo]ld* (\w+ )?(\w+ )?(pose|position), the hold,
     not moving, without moving, lull, delay*"""
-_DOWN = "squat*, bend*, bent, crouch*, dip*, drop*, sink*, fall*, descen*, lung*, bow*, duck*, stoop*, div*, plung*"
+_DOWN = (
+    "squat*, bend*, bent, crouch*, dip*, drop*, sink*, fall*, descen*, lung*, "
+    "bow*, duck*, stoop*, div*, plung*"
+)
 _MOTION = f"""{_DOWN}, mov*, motion*, swing*, swung, sway*, travel*, sweep*, arcs?, gestur*, wav*,
     jump*, leap*, hop*, bounc*, ris(e|es|ing), rose, rais*, lift*, reach*, stray*, wander*, drift*, roam*,
     roll*, slid*, glid*, shift*, climb*, kick*, throw*, oscillat*, go(es|ing)?, went, gets?, push*, pull*,
@@ -60,7 +63,10 @@ _LARGE = """wide(r|st|ly)?, broad(er|ly)?, bigg(er|est), larg(er|est), great(er|
 _SMALL = """small(er|est), tinier, narrow(er|ly)?, tight(er|ly)?, compact*, subtler?, confined,
     contained, restrained, restricted, limited, constrained, modest, slighter, locali[sz]ed, cramped,
     minimal, muted, understated, (?<=as )small, small$"""
-_AREA = "area, space, room, territory, region, zone, radius, terrain, of the (frame|screen|scene|picture|image|floor)"
+_AREA = (
+    "area, space, room, territory, region, zone, radius, terrain, "
+    "of the (frame|screen|scene|picture|image|floor)"
+)
 _TIME = "time(span)?, seconds, minutes, frames, duration, runtime, (of )?the clock, period, interval"
 _MOVES = r"mov(es?|ing)( around| about)?(?= more$| less$| a (lot|bit|little)| very| (as )?much| at all|$)"
 
@@ -94,7 +100,8 @@ HEADS: list[Head] = [
     _head(_PACE, "speed", 1),
     _head("clos(e|er|est), near(er|est)?", "range", -1, _ORIGIN),
     _head(
-        r"(in|on|to|around|at|by) (\w+ )?(same )?(place|spot|origin|start*), put, (clos|near)(e|er)?( ?by)?$, local",
+        r"(in|on|to|around|at|by) (\w+ )?(same )?(place|spot|origin|start*), put, "
+        r"(clos|near)(e|er)?( ?by)?$, local",
         "range",
         -1,
         _STAYS,
@@ -119,14 +126,16 @@ HEADS: list[Head] = [
         "long(er|est)?, lengthier", "short(er|est)?", "distance", "path, route, way, trajectory, track, trail"
     ),
     _head(
-        "distances?(?! between), displacement, (?<=more )ground, (?<=less )ground, (?<=much )ground, mileage, "
+        "distances?(?! between), displacement, (?<=more )ground, (?<=less )ground, "
+        "(?<=much )ground, mileage, "
         "(metres|meters|pixels|steps)(?=$)",
         "distance",
         1,
     ),
     *_pair("longer", "shorter", "range", "strides?, steps?, reach, arcs?, stretch of (floor|ground)"),
     _head(
-        rf"amplitude, extent, range, excursion, (span|size|scale|magnitude|breadth|scope) of (\w+ )?({_MOTION})",
+        r"amplitude, extent, range, excursion, "
+        rf"(span|size|scale|magnitude|breadth|scope) of (\w+ )?({_MOTION})",
         "range",
         1,
     ),
@@ -134,9 +143,11 @@ HEADS: list[Head] = [
         _TIME, "duration", 1, r"(?<! in )(?<! of )(less|more|fewer|much|longer|shorter|greater|smaller|extra)"
     ),
     *_pair(
-        "long(er|est)?, length(y|ier), prolong*, protracted, (drawn|stretched)[- ]out, drags?, dragged, lingers?, "
+        "long(er|est)?, length(y|ier), prolong*, protracted, "
+        "(drawn|stretched)[- ]out, drags?, dragged, lingers?, "
         "time[- ]consuming, persists?, goes on and on, sustained",
-        "short(er|est|ened|-lived), short$, brief*, fleeting, momentary, cut (short|off), truncated, curtailed, "
+        "short(er|est|ened|-lived), short$, brief*, fleeting, momentary, "
+        "cut (short|off), truncated, curtailed, "
         "abbreviated, concise, in (a flash|no time|an instant)",
         "duration",
     ),
@@ -157,7 +168,8 @@ HEADS: list[Head] = [
     _head("f[au]rthe(r|st), far", "distance", 1, "travel*"),
     *_pair(_LARGE, _SMALL, "range", _MOTION),
     _head(
-        "stray*, wander*, roam*, drift*, deviat*, ventur*, budg*, leaves?, departs?, displaced, sways?, swings?, "
+        "stray*, wander*, roam*, drift*, deviat*, ventur*, budg*, leaves?, "
+        "departs?, displaced, sways?, swings?, "
         "travel*, (moves?|shifts?)(?= (\\w+ )?(away|from))",
         "range",
         1,
@@ -183,7 +195,8 @@ SHRINKS = _any(
     (low|small|short|little|brief|narrow|tight)(?= @|$)"""
 )
 TURNS = _any(
-    "not, no, never, cannot, less, least, fewer, hardly, barely, scarcely, lack*, without, fails?, half, saves?"
+    "not, no, never, cannot, less, least, fewer, hardly, barely, scarcely, "
+    "lack*, without, fails?, half, saves?"
 )
 MOTION = _any(
     f"{_PACE}, mov*, motion, swing*, sway*, travel*, rotat*, spin*, smooth*, jerk*, stead*, {_FAST}, {_SLOW}"
@@ -195,7 +208,7 @@ PHASES = _any(
     recovery, return, preparation, flight, entry"""
 )
 BODY = _any("arms?, legs?, body, back, half, limbs?, hands?, part")
-_THINGS = f"{BODY}|{_any('person, man, woman, hair, sleeves?, shirt, trousers, skirt, shadow, stick, bat, rope, tail')}"
+_THINGS = f"{BODY}|person|man|woman|hair|sleeves?|shirt|trousers|skirt|shadow|stick|bat|rope|tail"
 STATIC = _any(
     rf"""apart, together, stance,
     (to|from) (the|each|his|her|their) (camera|body|chest|other)$,

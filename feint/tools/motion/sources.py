@@ -40,7 +40,8 @@ def _from_list(listing: Path, videos: Path) -> list[Labelled]:
                 raise InputError(f"{listing}, line {number}: expected Class/video.avi, not {name[:80]!r}.")
             if (path := folder.find(name) or folder.find(video)) is None:
                 raise InputError(
-                    f"{listing}, line {number}: {videos} holds no video {name}. Name their folder with --videos."
+                    f"{listing}, line {number}: {videos} holds no video {name}. Name their "
+                    "folder with --videos."
                 )
             clips[path] = Labelled(path, label)
     if not clips:
@@ -105,5 +106,6 @@ def check_test_clips(test: Sequence[Labelled], known: Sequence[Labelled]) -> Non
             raise InputError(f"The test clip {clip.path} is a {clip.label}, but no training clip is.")
     if shared := {clip.group for clip in test} & {clip.group for clip in known}:
         note(
-            f"{len(shared)} test groups, such as {min(shared)}, are trained on too: the test will flatter the model."
+            f"{len(shared)} test groups, such as {min(shared)}, are trained on too: the "
+            "test will flatter the model."
         )
