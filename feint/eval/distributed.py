@@ -10,6 +10,7 @@ import torch
 from torch import distributed
 
 from feint.config.launcher import launched_part, local_rank
+from feint.errors import InputError
 from feint.records import WHOLE, Part
 
 Key = TypeVar("Key")
@@ -39,6 +40,8 @@ def launcher_address() -> str:
     """Where the launcher's processes meet."""
     if "RANK" in os.environ and "MASTER_PORT" in os.environ:
         return "env://"
+    if "SLURM_STEP_NODELIST" not in os.environ:
+        raise InputError("RANK and WORLD_SIZE are set, but not MASTER_PORT. Use torchrun, or unset them.")
     from lightning_fabric.plugins.environments import SLURMEnvironment
 
     slurm = SLURMEnvironment(auto_requeue=False)

@@ -9,6 +9,7 @@ from feint.data.dataset import Dataset
 from feint.data.ids import read_ids
 from feint.data.prepare import prepare
 from feint.data.prepare_tars import prepare_tars
+from feint.data.store import open_store
 from feint.errors import InputError
 from feint.files import remove, write_json, write_text
 from feint.progress import note
@@ -58,7 +59,7 @@ def record_recipe(recipe: Recipe) -> None:
 
 def prepare_clips(recipe: Recipe, part: Part = WHOLE) -> None:
     data = recipe.data
-    if data.annotations is None:
+    if data.annotations is None or open_store(recipe.dataset).is_remote:
         return
     # A shared dataset holds every clip, and belongs to other runs too.
     own = data.dataset is None

@@ -104,8 +104,5 @@ class Checkpoints:
         """Keep the latest and the best, and clear away what a killed save left."""
         for checkpoint in set(self.all()) - {self.at(progress.step), self.at(progress.best_step)}:
             checkpoint.rename(self.folder / f".{checkpoint.name}{PARTIAL_SUFFIX}")
-        self.clear_partial()
-
-    def clear_partial(self) -> None:
         for leftover in self.folder.glob(f".*{PARTIAL_SUFFIX}"):
             remove(leftover)

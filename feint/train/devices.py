@@ -24,7 +24,8 @@ def training_device(settings: TrainConfig) -> torch.device:
     if not uses_gpus(settings):
         return torch.device("cpu")
     # With --gpus-per-task, each process sees only its own.
-    index = local_rank() if is_joined() and "SLURM_GPUS_PER_TASK" not in os.environ else 0
+    is_bound = "SLURM_GPUS_PER_TASK" in os.environ and torch.cuda.device_count() == 1
+    index = local_rank() if is_joined() and not is_bound else 0
     if index >= torch.cuda.device_count():
         raise InputError(
             f"train.devices is {settings.devices}, but torch finds {torch.cuda.device_count()} GPUs here. "

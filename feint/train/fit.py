@@ -83,13 +83,14 @@ def _take_up(recipe: Recipe, plan: Plan) -> Progress:
     )
     if progress.clips != clips:
         raise changed_run(recipe, "on other clips or captions. ")
+    if is_first():
+        checkpoints.prune(progress)  # a kill may have come first
     if progress.finished:
         return progress
     dataset.store.require_room(dataset.manifest["clips"]["shards"], recipe.train.shuffle_shards)
     if progress.step:
         load_trained(plan.encoder, checkpoints.at(progress.step))
     if is_first():
-        checkpoints.clear_partial()
         if not progress.step:
             with atomic(checkpoints.folder / TRAINED_ON) as temporary, temporary.open("wb") as file:
                 np.save(file, np.unique(dataset.index()["video"][plan.splits.train]))

@@ -89,11 +89,12 @@ def _resources(recipe: Recipe, gpus: bool) -> dict[str, dict[str, object]]:
 
 
 def _common_options(recipe: Recipe, stage: str, gpus: bool, is_array: bool) -> dict[str, object]:
-    cluster = recipe.cluster
+    cluster, logs = recipe.cluster, str(slurm_folder(recipe)).replace("%", "%%")
+    if "\\" in logs:
+        raise InputError(f"SLURM cannot write logs under {recipe.out}, which holds a backslash. Rename it.")
     return {
         "job-name": re.sub(r"[^\w.-]", "_", f"{recipe.out.name}-{stage}"),
-        "chdir": slurm_folder(recipe),
-        "output": f"{stage}-%A_%a.log" if is_array else f"{stage}-%j.log",
+        "output": f"{logs}/{stage}-{'%A_%a' if is_array else '%j'}.log",
         "open-mode": "append",
         "account": cluster.account,
         "qos": cluster.qos,

@@ -5,6 +5,7 @@ import json
 import multiprocessing
 import os
 import signal
+import time
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -69,6 +70,8 @@ class Scripted(SoftLabels):
             "similarities were rounded"
         )
         terms = super().__call__(batch)
+        if "DAWDLE" in os.environ and "SLURM_RESTART_COUNT" not in os.environ:
+            time.sleep(self.steps > 10)  # so that a job's first attempt is still there to be warned
         step, _, event = os.environ.get("AT_STEP", "0").partition(" ")
         if self.steps == int(step) and event == "nan":
             return {name: term * torch.nan for name, term in terms.items()}

@@ -1,6 +1,5 @@
 import tracemalloc
 
-import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -101,6 +101,7 @@ def test_ranks_end_with_their_parent(inputs, tmp_path, number, status):
 
 @pytest.mark.slow
 def test_two_nodes_as_two_launchers_on_loopback(inputs, tmp_path, cli):
+    pytest.importorskip("deepspeed")
     run = ["run", inputs / "recipe.yaml", "--data.test.verbs", inputs / "test.jsonl", *QUICK_EVAL]
     meeting = [
         "--nnodes",

@@ -1,13 +1,18 @@
 """Every strategy on two real processes, against plain autograd on one."""
 
 import shutil
+from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 
 import pytest
 import torch
+from safetensors.torch import load_file
+from torch import nn
 
+from feint.data.transforms import Preprocessing
 from feint.errors import InputError
+from feint.models.encoder import Tokens, VideoTextEncoder
 from feint.models.loading import load
 from feint.train import zero
 from feint.train.checkpoints import Checkpoints
@@ -18,13 +23,18 @@ from feint.train.weights import make_trainable
 from tests.cluster.small import exported, largest_difference, on_ranks, raw_gradients, recipe_for, train_until
 
 STRATEGIES = ["ddp", "zero1", "zero2", "zero3"] if find_spec("deepspeed") else ["ddp"]
-ON_ONE_RANK = {"whole": {}, "frozen": {"video_layers": 1, "text_layers": 1, "video_learning_rate": 3e-4}}
+ON_ONE_RANK = {
+    "lora": {"lora_rank": 2},
+    "whole": {},
+    "frozen": {"video_layers": 1, "text_layers": 1, "video_learning_rate": 3e-4},
+}
 VARIANTS = {
     "plain": ({}, STRATEGIES),
     "cached": ({"chunk_size": 2}, STRATEGIES),
     "frozen": (ON_ONE_RANK["frozen"], STRATEGIES),
     "offload": ({"offload_optimizer": True}, STRATEGIES[1:]),
     "recomputed": ({"chunk_size": 2, "checkpoint_activations": True}, STRATEGIES[::3]),
+    "lora": (ON_ONE_RANK["lora"], STRATEGIES[-1:]),
     "bf16": ({"precision": "bf16"}, STRATEGIES[::3]),
 }
 QUICK = ("plain", "cached")
@@ -68,17 +78,19 @@ def runs(inputs, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def one_rank(inputs, tmp_path_factory):
-    folders = {name: tmp_path_factory.mktemp(name) for name in ON_ONE_RANK}
-    for name, settings in ON_ONE_RANK.items():
-        train_until(recipe_for(inputs, folders[name], **settings))
-    return folders
+    @cache
+    def of(name):
+        train_until(recipe_for(inputs, out := tmp_path_factory.mktemp(name), **ON_ONE_RANK[name]))
+        return out
+
+    return lambda variant: of(variant if variant in ON_ONE_RANK else "whole")
 
 
 @pytest.fixture(scope="module")
 def by_autograd(inputs, tmp_path_factory):
     """The first batch's gradients, with no trainer, ranks, chunks or cached features."""
     gradients = {}
-    for name in ("whole", "frozen"):
+    for name in ON_ONE_RANK:
         recipe = recipe_for(inputs, tmp_path_factory.mktemp(name), feature_cache_gb=0, **ON_ONE_RANK[name])
         encoder = make_trainable(load(recipe.model), recipe.train)
         plan = make_plan(recipe, encoder)
@@ -113,7 +125,7 @@ def test_raw_gradients_are_those_of_one_rank(runs, by_autograd, variant, strateg
 def test_a_stopped_and_continued_run_exports_the_weights_of_one_rank(
     runs, one_rank, inputs, variant, strategy
 ):
-    run, reference = runs(variant) / strategy, one_rank.get(variant, one_rank["whole"])
+    run, reference = runs(variant) / strategy, one_rank(variant)
     weights, start = exported(run), load(inputs / "model").state_dict()
     assert (weights["text.head.linear.weight"] - start["text.head.linear.weight"]).abs().max() > 1e-3
     print(f"{variant} {strategy}: weights differ by {largest_difference(weights, exported(reference)):.1e}")
@@ -145,7 +157,7 @@ def test_a_checkpoint_continues_under_another_strategy_and_device_count(
     shutil.copytree(runs("plain") / f"{STRATEGIES[-1]}-stopped", tmp_path / "run")
     train_until(recipe_for(inputs, tmp_path / "run"))
     assert "from step 1 of 3, on 1 devices instead of 2" in capsys.readouterr().err
-    assert largest_difference(exported(tmp_path / "run"), exported(one_rank["whole"])) < 1e-4
+    assert largest_difference(exported(tmp_path / "run"), exported(one_rank("plain"))) < 1e-4
 
 
 def test_three_ranks_with_workers_take_over_from_two(runs, one_rank, inputs, tmp_path):
@@ -153,10 +165,60 @@ def test_three_ranks_with_workers_take_over_from_two(runs, one_rank, inputs, tmp
     shutil.copytree(runs("plain") / "ddp-stopped", tmp_path / "run")
     recipe = recipe_for(inputs, tmp_path / "run", devices=3, workers=2, strategy=STRATEGIES[-1])
     on_ranks(3, recipe.train, tmp_path / "meeting", train_until, recipe)
-    assert largest_difference(exported(tmp_path / "run"), exported(one_rank["whole"])) < 1e-4
+    assert largest_difference(exported(tmp_path / "run"), exported(one_rank("plain"))) < 1e-4
 
 
 @pytest.mark.parametrize("settings", [{"offload_optimizer": True}, {"compile": True, "strategy": "zero3"}])
 def test_combinations_that_cannot_be_right_are_refused(inputs, tmp_path, settings):
     with pytest.raises(InputError, match="zero2"):
         recipe_for(inputs, tmp_path, **settings)
+
+
+def letters(texts):
+    return Tokens.from_rows([list(text.encode()) for text in texts])
+
+
+class Tied(VideoTextEncoder):
+    """Its towers end in one shared matrix, and its first video layer never learns."""
+
+    def __init__(self):
+        super().__init__(Preprocessing(frames=2, size=8), letters)
+        self.video = nn.Sequential(nn.Flatten(), nn.Linear(384, 9), nn.Linear(9, 5))
+        self.text = nn.Sequential(nn.Embedding(256, 9), nn.Linear(9, 5))
+        self.text[1].weight = self.video[2].weight
+
+    def freeze(self, video, text):
+        self.video[1].requires_grad_(False)
+
+    def video_top(self, features):
+        return self.video(features)
+
+    def text_top(self, features, tokens):
+        return (self.text(tokens.ids) * tokens.mask[..., None]).sum(1)
+
+
+def train_each(recipes):
+    zero.UNSPLIT_NUMBERS = 0
+    for recipe in recipes:
+        train_until(recipe)
+
+
+def test_export_keeps_tied_and_frozen_weights(inputs, tmp_path, cli):
+    def recipe(name, **settings):
+        return replace(
+            recipe_for(inputs, tmp_path / name, **settings), model=f"{__name__}:Tied", trust_model=True
+        )
+
+    recipes = [recipe(strategy, strategy=strategy, devices=2) for strategy in STRATEGIES]
+    on_ranks(2, recipes[0].train, tmp_path / "meeting", train_each, recipes)
+    train_until(recipe("one"))
+    start = load_file(Checkpoints(tmp_path / "one").start / "model.safetensors")
+    weights = {}
+    for name in ["one", *STRATEGIES]:
+        outcome = cli("export", tmp_path / name, "--out", tmp_path / f"{name}-model", "--trust-model")
+        assert outcome.status == 0, outcome.err
+        found = weights[name] = load_file(tmp_path / f"{name}-model/model.safetensors")
+        assert torch.equal(found["video.1.weight"], start["video.1.weight"])
+        assert torch.equal(found["text.1.weight"], found["video.2.weight"])
+        assert not torch.equal(found["text.1.weight"], start["text.1.weight"])
+        assert largest_difference(found, weights["one"]) < 1e-4

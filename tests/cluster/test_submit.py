@@ -42,7 +42,14 @@ def test_a_dry_run_prints_and_leaves_nothing(inputs, tmp_path, cli, monkeypatch)
 
 def test_tasks_and_gpus_follow_from_one_setting(inputs):
     cluster = {"cluster__gpu_type": "a100", "cluster__partition": "gpu", "cluster__cpu_partition": "cpu"}
-    found = scripts(inputs, train__devices="4", train__nodes="2", cluster__prepare_jobs="16", **cluster)
+    found = scripts(
+        inputs,
+        train__devices="4",
+        train__nodes="2",
+        train__batch_size="8",
+        cluster__prepare_jobs="16",
+        **cluster,
+    )
     train, prepare = directives(found["train"]), directives(found["prepare"])
     assert (train["nodes"], train["ntasks-per-node"], train["gres"], train["partition"]) == (
         "2",
@@ -142,7 +149,8 @@ def test_slurm_refuses_early_and_a_mismatch_ends_quickly(inputs, tmp_path, cli, 
 
 
 @pytest.mark.slow
-def test_a_submitted_recipe_reaches_its_report_through_one_requeue(inputs, tmp_path, cli, slurm):
+def test_a_submitted_recipe_reaches_its_report_through_one_requeue(inputs, tmp_path, cli, slurm, monkeypatch):
+    monkeypatch.setenv("DAWDLE", "1")
     out = tmp_path / ODD_NAME
     shutil.copy(inputs / "test.jsonl", tmp_path)
     settings = {
