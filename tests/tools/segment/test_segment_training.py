@@ -111,7 +111,8 @@ def test_a_video_model_as_the_encoder(cli, train, footage, tmp_path, family):
 
 
 def test_internvideo2s_own_pooling_is_the_pretrained_one():
-    model, frames = tiny_model("internvideo2_clip"), torch.randn(3, 4, 3, 32, 32)
+    model = tiny_model("internvideo2_clip")
+    frames = torch.randn(3, model.preprocessing.frames, 3, *[model.preprocessing.size] * 2)
     pooling = first_pooling(ClipEncoder(model, SegmentConfig()).pooling, [])
     pooled = pooling(model.video_trunk(frames)[:, None])
     torch.testing.assert_close(model.video.head.projection(pooled), model.embed_frames(frames))
