@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from feint.config.recipe import Recipe
+from feint.data.splits import distinct
 from feint.errors import InputError
 from feint.files import atomic
 from feint.models.folder import save
@@ -93,7 +94,7 @@ def _take_up(recipe: Recipe, plan: Plan) -> Progress:
     if is_first():
         if not progress.step:
             with atomic(checkpoints.folder / TRAINED_ON) as temporary, temporary.open("wb") as file:
-                np.save(file, np.unique(dataset.index()["video"][plan.splits.train]))
+                np.save(file, distinct(dataset.index()["video"][plan.splits.train]))
         _announce(plan, progress)
     return replace(progress, recipe=recipe.plain(), resumed_from_step=progress.step)
 
