@@ -40,7 +40,8 @@ class Motion:
 
     @classmethod
     def measure(cls, frames: Iterable[np.ndarray], edges: np.ndarray) -> "Motion":
-        steps, tracks, side = [], [], 1
+        tracks: list[Tensor] = []
+        steps, side = [], 1
         for pair in pairwise(frames):
             field, side = visible_flow(np.stack(pair))[0], min(pair[0].shape[:2])
             tracks = tracks or [_grid(field)]

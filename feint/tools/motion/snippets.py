@@ -111,7 +111,7 @@ class Snippets:
             while len(queue) < size:
                 queue += random.permutation(len(classes)).tolist()
             labels, queue = queue[:size], queue[size:]
-            paths = [classes[label][random.integers(len(classes[label]))] for label in labels]
+            paths = [classes[label][int(random.integers(len(classes[label])))] for label in labels]
             crops = [_jittered(self.read(path, kind, random.random())[0], kind, random) for path in paths]
             views = [mirrored(crop, kind) if mirror and random.random() < 0.5 else crop for crop in crops]
             yield torch.stack(views), torch.tensor(labels)
