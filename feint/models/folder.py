@@ -78,8 +78,8 @@ def write_weights(weights: Weights, path: Path) -> None:
     path.chmod(path.parent.stat().st_mode & 0o666)
 
 
-def read(folder: Path, trust: bool = False, weights: Weights | None = None) -> VideoTextEncoder:
-    """The model in `folder`, strictly; with `weights` in place of the folder's own, if given."""
+def read(folder: Path, trust: bool = False) -> VideoTextEncoder:
+    """The model in `folder`, strictly."""
     config = read_json(folder / CONFIG)
     with described_by(folder / CONFIG):
         if config[FORMAT_KEY] != FORMAT:
@@ -93,8 +93,7 @@ def read(folder: Path, trust: bool = False, weights: Weights | None = None) -> V
         if "flow_embedding" in config:
             model = FlowStream(model, config["flow_embedding"])
     read_companions(model, folder)
-    source = folder / WEIGHTS if weights is None else f"The checkpoint of {folder}"
-    weights = read_weights(folder / WEIGHTS) if weights is None else weights
+    weights = read_weights(source := folder / WEIGHTS)
     require_match({name: tensor.shape for name, tensor in model.state_dict().items()}, weights, source)
     if family in _NATIVE:
         model.load_state_dict({name: tensor.float() for name, tensor in weights.items()}, assign=True)

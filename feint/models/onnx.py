@@ -71,7 +71,8 @@ def _export(tower: nn.Module, inputs: dict[str, Tensor], free: dict[int, str], p
             tuple(inputs.values()),
             input_names=list(inputs),
             output_names=["embeddings"],
-            dynamic_shapes=[free] * len(inputs),
+            # Naming the same axis twice draws a warning.
+            dynamic_shapes=[free, *[dict.fromkeys(free, torch.export.Dim.DYNAMIC)] * (len(inputs) - 1)],
             verbose=False,
         )
     except torch.onnx.OnnxExporterError as error:
