@@ -86,8 +86,8 @@ class Scripted(SoftLabels):
 def write_inputs(folder):
     """Forty clips in five uneven shards, with none to three negatives each."""
     distinct = random_scenes(11, 0)
-    # Training clips repeat six captions, so that every batch holds equal ones.
-    scenes = distinct[6:] + [replace(distinct[number % 6], seed=number) for number in range(35)]
+    # Training clips repeat three captions, so that every batch holds equal ones.
+    scenes = distinct[6:] + [replace(distinct[number % 3], seed=number) for number in range(35)]
     write_scenes(folder / "clips.jsonl", folder / "videos", scenes)
     rows = [json.loads(line) for line in (folder / "clips.jsonl").read_text().splitlines()]
     marked = [row | {"split": "validation" if number < 5 else "train"} for number, row in enumerate(rows)]
