@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 import tarfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from glob import has_magic
 from itertools import count, groupby
@@ -74,7 +74,9 @@ def list_tars(source: str) -> list[Tar]:
     return tars
 
 
-def read_tar(tar: Tar, spool: Path, wanted: Callable[[int], bool] = lambda offset: True) -> Iterator[Entry]:
+def read_tar(
+    tar: Tar, spool: Path, wanted: Callable[[int], bool] = lambda offset: True
+) -> Generator[Entry, None, None]:
     """The samples that start at wanted offsets, in one pass. Members' names never become paths."""
     numbers = count()
     with (
@@ -124,7 +126,7 @@ def _entry(offset: int, key: str, video: Path | None, texts: dict[str, bytes]) -
         caption = texts.get("txt", b"").decode("utf-8-sig").strip()
     except (ValueError, TypeError, RecursionError) as error:
         return Entry(offset, Sample(Clip(key), ()), video, f"its text cannot be read ({error})")
-    listed = caption or next((metadata[name] for name in CAPTION_COLUMNS if metadata.get(name)), [])
+    listed: Any = caption or next((metadata[name] for name in CAPTION_COLUMNS if metadata.get(name)), [])
     captions = [
         text.strip() for text in (listed if isinstance(listed, list) else [listed]) if isinstance(text, str)
     ]

@@ -47,7 +47,7 @@ def trainer_options(settings: TrainConfig) -> dict[str, Any]:
         strategy = SingleDeviceStrategy(device)
         return {"accelerator": device.type, "strategy": strategy, "plugins": [LightningEnvironment()]}
     # Only the entry at the local rank is read.
-    ranks = {
+    ranks: dict[str, Any] = {
         "parallel_devices": [device] * launched_part().count,
         "cluster_environment": TorchElasticEnvironment(),
     }

@@ -22,9 +22,8 @@ def write_snapshot(
     trainer: lightning.Trainer, encoder: VideoTextEncoder, progress: Progress, checkpoint: Path
 ) -> None:
     """All ranks call this, and the first writes."""
-    files = {
-        file: _collected(trainer, encoder, moment) for moment, file in {None: WEIGHTS, **MOMENTS}.items()
-    }
+    files = {file: _collected(trainer, encoder, moment) for moment, file in MOMENTS.items()}
+    files[WEIGHTS] = _collected(trainer, encoder, None)
     with in_step():
         if not trainer.is_global_zero:
             return

@@ -64,7 +64,7 @@ class ZeroStrategy(DeepSpeedStrategy):
         engine = self.deepspeed_engine
         return torch.tensor(float(engine.get_global_grad_norm() if engine.was_step_applied() else "nan"))
 
-    def whole(self, parameter: nn.Parameter, moment: str | None) -> Tensor:
+    def whole(self, parameter: Tensor, moment: str | None) -> Tensor:
         """A parameter, or one of its moments, joined from all ranks, which must all ask for it."""
         from deepspeed import utils
 
@@ -81,7 +81,7 @@ class ZeroStrategy(DeepSpeedStrategy):
             start_adamw(zero.optimizer, zero.single_partition_of_fp32_groups, step)
             zero._lazy_init_hp_params_optimizer_state()
 
-    def set_moment(self, parameter: nn.Parameter, moment: str, value: Tensor) -> None:
+    def set_moment(self, parameter: Tensor, moment: str, value: Tensor) -> None:
         """Keep this rank's part of a whole moment."""
         from deepspeed import utils
 
