@@ -1,7 +1,7 @@
 """How often statements are read rightly: python benchmarks/diff_wordings.py development|test
 
 The wordings are model-written and model-labelled. The rules were changed until they passed the
-development set; the test set was written afterwards, and no rule was changed for it.
+development set; the test set was written afterwards, and docs/benchmarks.md gives its first score.
 """
 
 import sys

@@ -86,6 +86,7 @@ class Comparer:
         self.judge = VisionChat(settings.model, chat, settings.cache)
         self.planner = ChatClient(settings.planner, chat, settings.cache) if settings.planner else self.judge
         self.read = Reader(settings.reader)
+        self._plans: dict[str, list[Stage]] = {}
 
     def propose(self, action: str, count: int) -> list[Statement]:
         """The model's proposals, made up to `count` with those that can always be measured."""
@@ -193,10 +194,11 @@ class Comparer:
         return [sampled[index] for index in picked]
 
     def _stages(self, comparison: Comparison) -> list[Stage]:
-        comparison.stages = comparison.stages or planning.split_into_stages(self.planner, comparison.action)
-        if not comparison.stages:
-            note(f"{self.planner.model} gave no usable stages, so they are start, middle and end.")
-            comparison.stages = planning.generic_stages(comparison.action)
+        if (action := comparison.action) not in self._plans:
+            if not (stages := planning.split_into_stages(self.planner, action)):
+                note(f"{self.planner.model} gave no usable stages, so they are start, middle and end.")
+            self._plans[action] = stages or planning.generic_stages(action)
+        comparison.stages = self._plans[action]
         return comparison.stages
 
     def _located(self, comparison: Comparison) -> list[tuple[Footage, list[tuple[int, int]]]]:
