@@ -89,7 +89,19 @@ def compare(name: str, paths: list[Path], work: Path) -> None:
 
     def ffmpeg(number: int) -> None:
         filters = f"fps={SETTINGS.frames / seconds[number]},scale=trunc(oh*dar/2)*2:{SETTINGS.size}"
-        options = ["-v", "error", "-y", "-threads", "1", "-filter_threads", "1", "-i", paths[number], "-vf", filters]
+        options = [
+            "-v",
+            "error",
+            "-y",
+            "-threads",
+            "1",
+            "-filter_threads",
+            "1",
+            "-i",
+            paths[number],
+            "-vf",
+            filters,
+        ]
         subprocess.run(["ffmpeg", *options, "-threads", "1", "-q:v", "3", work / "%03d.jpg"], check=True)
 
     contenders = {"feint": feint_prepare, "decoding alone": lambda number: decoded(paths[number])}
@@ -102,7 +114,9 @@ def compare(name: str, paths: list[Path], work: Path) -> None:
         },
     )
     for job, measured in {"prepare": preparing, "loader": loading}.items():
-        others = (f"{who} {rate:.1f} ({measured['feint'] / rate:.2f}x)" for who, rate in list(measured.items())[1:])
+        others = (
+            f"{who} {rate:.1f} ({measured['feint'] / rate:.2f}x)" for who, rate in list(measured.items())[1:]
+        )
         print(f"{name}, {job}, clips a second: feint {measured['feint']:.1f}, {', '.join(others)}")
 
 
@@ -125,4 +139,8 @@ if __name__ == "__main__":
         given = VideoFolder(Path(sys.argv[1]).resolve()).videos()
         compare("given", given[: int(sys.argv[2]) if sys.argv[2:] else 60], work)
         render_720p(work / "0.mp4")
-        compare("720p", [work / "0.mp4", *(Path(shutil.copy(work / "0.mp4", work / f"{n}.mp4")) for n in (1, 2, 3))], work)
+        compare(
+            "720p",
+            [work / "0.mp4", *(Path(shutil.copy(work / "0.mp4", work / f"{n}.mp4")) for n in (1, 2, 3))],
+            work,
+        )

@@ -1,6 +1,6 @@
 """The wall time of `feint --help` and of each command's, best of three.
 
-    python benchmarks/help_speed.py
+python benchmarks/help_speed.py
 """
 
 import subprocess

@@ -12,7 +12,7 @@ from feint.errors import InputError
 class TrainConfig:
     """How the model is finetuned."""
 
-    objective: str = "lgt"
+    objective: str = "lbl"
     """contrastive, lbl, lgt, or the import path of an Objective."""
     negatives_weight: float = 1.0
     """The weight of the loss on negatives, beside the in-batch loss."""
@@ -23,7 +23,7 @@ class TrainConfig:
 
     batch_size: int = 64
     """Clips in the global batch, however many devices share it."""
-    captions_per_clip: int = 4
+    captions_per_clip: int = 2
     """Captions that each clip brings to a step; they take turns."""
     epochs: float = 8.0
     """Passes over the clips."""
@@ -54,8 +54,6 @@ class TrainConfig:
     """The share of patches left out in training, for models that allow it."""
     keep: Literal["best", "last"] = "best"
     """Which checkpoint is exported: the best on validation, or the last."""
-    blend: float = 1.0
-    """The share of the tuned weights in the exported model; the rest are the starting ones."""
 
     checkpoint_every: int = 200
     """Steps between checkpoints; each is scored on the validation clips."""
@@ -100,7 +98,7 @@ class TrainConfig:
         require_at_least(0, self, "learning_rate", "video_learning_rate", "text_learning_rate")
         require_at_least(0, self, "video_layers", "text_layers", "feature_cache_gb")
         require_at_least(1e-6, self, "teacher_temperature")
-        require_share(self, "warmup", "patch_dropout", "blend")
+        require_share(self, "warmup", "patch_dropout")
         if self.batch_size < (ranks := self.devices * self.nodes):
             raise InputError(f"batch_size is {self.batch_size}, which cannot be shared by {ranks} devices.")
         if self.offload_optimizer and self.strategy == "ddp":

@@ -35,7 +35,15 @@ TEST_CLIPS = 300
 STEPS = 900
 FRAMES = 4
 SIZES = Sizes(
-    size=32, patch=16, width=64, layers=1, global_blocks=1, text_width=64, text_layers=1, context=16, embedding=64
+    size=32,
+    patch=16,
+    width=64,
+    layers=1,
+    global_blocks=1,
+    text_width=64,
+    text_layers=1,
+    context=16,
+    embedding=64,
 )
 
 
@@ -60,7 +68,6 @@ def demo_recipe(out: Path, objective: str, seed: int, steps: int = STEPS) -> Rec
             logit_scale=10.0,
             video_layers="all",
             text_layers="all",
-            blend=1.0,
             checkpoint_every=steps // 4 or 1,
             seed=seed,
         ),
@@ -98,10 +105,17 @@ def demo(out: Path, seed: int = 0, steps: int = STEPS) -> Figures:
 
 def _small_model(captions: list[str], seed: int) -> VideoTextEncoder:
     """A random InternVideo whose tokens are the captions' words: CLIP's table would be most of its weights."""
-    words = ["<start>", "<end>", "<unknown>", *sorted({word for caption in captions for word in caption.split()})]
+    words = [
+        "<start>",
+        "<end>",
+        "<unknown>",
+        *sorted({word for caption in captions for word in caption.split()}),
+    ]
     tokenizer = Tokenizer(WordLevel({word: index for index, word in enumerate(words)}, "<unknown>"))
     tokenizer.pre_tokenizer = Whitespace()
-    tokenizer.post_processor = TemplateProcessing("<start> $A <end>", special_tokens=[("<start>", 0), ("<end>", 1)])
+    tokenizer.post_processor = TemplateProcessing(
+        "<start> $A <end>", special_tokens=[("<start>", 0), ("<end>", 1)]
+    )
     model = random_internvideo(replace(SIZES, vocabulary=len(words)), FRAMES, seed)
     model.tokenize = ClipTokenizer(SIZES.context, definition=tokenizer.to_str())
     return model

@@ -54,13 +54,12 @@ def export_model(source: str, out: Path, settings: ExportConfig, trust: bool = F
 
 def export_run(recipe: Recipe) -> None:
     checkpoint, out = Checkpoints(recipe.out).kept(recipe.train.keep), recipe.out / "model"
-    settings = ExportConfig(blend=recipe.train.blend)
     _unless_current(
         recipe,
         "export",
-        [Progress.read(checkpoint).run_id, checkpoint.name, asdict(settings)],
+        [Progress.read(checkpoint).run_id, checkpoint.name],
         [out],
-        lambda: export_model(str(checkpoint), out, settings, trust=recipe.trust_model),
+        lambda: export_model(str(checkpoint), out, ExportConfig(), trust=recipe.trust_model),
     )
 
 

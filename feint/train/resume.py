@@ -22,7 +22,7 @@ FREE_TO_CHANGE = (
     *("data.prepare.workers", "data.prepare.max_unreadable"),
     *("train.devices", "train.nodes", "train.accelerator", "train.strategy", "train.offload_optimizer"),
     *("train.chunk_size", "train.checkpoint_", "train.compile", "train.workers", "train.feature_cache"),
-    *("train.keep", "train.blend", "train.wandb_project"),
+    *("train.keep", "train.wandb_project"),
 )
 """The beginnings of keys that say where and how fast a run goes, not what it learns."""
 

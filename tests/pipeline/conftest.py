@@ -22,7 +22,8 @@ def project(tmp_path_factory):
     recipe = {
         "out": "run",
         "model": "model",
-        "data": data | {"test": {"retrieval": "retrieval.jsonl", "verbs": "verbs.jsonl"}, "prepare": {"frames": 12}},
+        "data": data
+        | {"test": {"retrieval": "retrieval.jsonl", "verbs": "verbs.jsonl"}, "prepare": {"frames": 12}},
         "negatives": {"model": "distilbert/distilbert-base-uncased", "count": 3},
         "train": {"batch_size": 8, "max_steps": 6, "checkpoint_every": 3, "learning_rate": 1e-3},
     }

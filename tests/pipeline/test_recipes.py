@@ -18,7 +18,10 @@ def load(tmp_path, text, **overrides):
 
 
 def test_values_are_read_by_their_setting_not_their_spelling(tmp_path):
-    text = BASE + "train: {learning_rate: 1e-4, max_steps: 1_000, wandb_project: 007, compile: no, logit_scale: ~}"
+    text = (
+        BASE
+        + "train: {learning_rate: 1e-4, max_steps: 1_000, wandb_project: 007, compile: no, logit_scale: ~}"
+    )
     train = load(tmp_path, "\ufeff" + text.replace("\n", "\r\n")).train
     assert (train.learning_rate, train.max_steps, train.wandb_project) == (0.0001, 1000, "007")
     assert train.compile is False and train.logit_scale is None

@@ -49,7 +49,9 @@ def test_a_recipe_runs_to_its_report_and_a_rerun_does_nothing(project, tmp_path,
 
     changed = cli("run", project / "recipe.yaml", "--out", tmp_path, "--train.seed", "1")
     assert changed.status == 2 and "train.seed: 0 -> 1" in changed.err
-    assert cli("train", project / "recipe.yaml", "--out", tmp_path, "--train.seed=1", "--overwrite").status == 0
+    assert (
+        cli("train", project / "recipe.yaml", "--out", tmp_path, "--train.seed=1", "--overwrite").status == 0
+    )
 
 
 def test_an_export_gives_the_trained_embeddings_in_a_fresh_process(project, tmp_path, cli):
@@ -103,7 +105,9 @@ def test_common_mistakes_end_in_one_message_and_write_nothing(project, tmp_path,
     (tmp_path / "columns.csv").write_text("video,words\na,b\n")
     broken = tiny_folder(tmp_path / "broken")
     weights = load_file(broken / "model.safetensors")
-    save_file({name: value for name, value in weights.items() if name != "log_scale"}, broken / "model.safetensors")
+    save_file(
+        {name: value for name, value in weights.items() if name != "log_scale"}, broken / "model.safetensors"
+    )
     mistakes = {
         ("--data.annotations", tmp_path / "absent.csv"): "absent.csv does not exist",
         ("--data.test.more", tmp_path / "columns.csv"): "no caption column. Found: video, words",
