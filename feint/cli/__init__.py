@@ -1,5 +1,6 @@
 """The `feint` command. Each verb is a function whose signature and docstring make its options."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from feint.errors import InputError, suggestion
 from feint.imports import import_named
 from feint.progress import note
 
+LIBRARY_DEFAULTS = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_TELEMETRY": "1"}
 HELP = ("-h", "--help")
 COMMANDS = {
     "demo": "pipeline.demo",
@@ -48,8 +50,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     tool = [command for command in COMMANDS if command.startswith(f"{name} ")]
     if tool and arguments and arguments[0] not in HELP:
         name = f"{name} {arguments.pop(0)}"
-    for variable, value in {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_TELEMETRY": "1"}.items():
+    for variable, value in LIBRARY_DEFAULTS.items():
         os.environ.setdefault(variable, value)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a caption must not crash an ASCII terminal
     try:
         if name in HELP or (tool and " " not in name):
             print(_overview(tool or list(COMMANDS)))

@@ -59,7 +59,9 @@ def build(section: Any, values: Any, prefix: str = "") -> Any:
     types = get_type_hints(section)
     for key in values.keys() - types.keys():
         known = [prefix + name for name in types] + [dotted for dotted, _, _ in leaf_fields(section, prefix)]
-        raise InputError(f"Unknown key {prefix}{key}. {suggestion(prefix + key, dict.fromkeys(known))}")
+        misplaced = " or ".join(name for name in known if name.endswith(f".{key}"))
+        hint = f"Did you mean {misplaced}?" if misplaced else suggestion(prefix + key, dict.fromkeys(known))
+        raise InputError(f"Unknown key {prefix}{key}. {hint}")
     arguments = {}
     for field in dataclasses.fields(section):
         kind, key = types[field.name], prefix + field.name

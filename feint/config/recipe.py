@@ -1,5 +1,6 @@
 """A recipe: everything about one run, read from YAML and overridden from the command line."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -49,8 +50,6 @@ class Recipe:
 
     def plain(self) -> dict[str, Any]:
         """The recipe as mappings, lists, text and numbers."""
-        import json
-
         return json.loads(json.dumps(asdict(self), default=str))
 
     def yaml(self) -> str:
@@ -83,12 +82,12 @@ def _read_yaml(path: Path) -> dict[str, Any]:
 
     class Loader(yaml.BaseLoader):
         def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
-            keys = [key.value for key, _ in node.value]
+            mapping, seen = super().construct_mapping(node, deep), set()
             for key, _ in node.value:
-                if keys.count(key.value) > 1:
+                if key.value in seen:
                     raise InputError(f"{path}, line {key.start_mark.line + 1}: {key.value} is set twice.")
-            mapping = super().construct_mapping(node, deep)
-            return {**mapping.pop("<<", {}), **mapping}
+                seen.add(key.value)
+            return mapping
 
     if path.stat().st_size > MAX_RECIPE_BYTES:
         raise InputError(f"{path} is too large to be a recipe.")

@@ -134,7 +134,7 @@ def _texts(row: Row, name: str) -> list[str]:
     ]
     if any(len(text) > MAX_CAPTION_CHARACTERS for text in texts):
         raise InputError(f"{row.place}: {name} is longer than {MAX_CAPTION_CHARACTERS:,} characters.")
-    return texts
+    return [text.replace("\N{NO-BREAK SPACE}", " ") for text in texts]
 
 
 def _own(row: Row) -> list[Annotation]:

@@ -58,7 +58,9 @@ def decode_packed(
             return None, len(spans)
         deadline = DEADLINE_SECONDS * (len(spans) + path.stat().st_size / 60e6)
         arguments = [path.absolute(), spans, count, short_side, pack]
-        return _pool(workers, os.getpid()).schedule(_decode_file, arguments, timeout=deadline), len(spans)
+        return worker_pool(workers, os.getpid()).schedule(_decode_file, arguments, timeout=deadline), len(
+            spans
+        )
 
     running = deque(schedule(*job) for job in islice(passes, 4 * workers))
     while running:
@@ -68,7 +70,7 @@ def decode_packed(
 
 
 @cache
-def _pool(workers: int, owner: int) -> pebble.ProcessPool:
+def worker_pool(workers: int, owner: int) -> pebble.ProcessPool:
     """Started once for each process that asks, and kept.
 
     Forked workers would deadlock on the FFmpeg threads of their parent. loky starts fresh ones

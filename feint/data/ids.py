@@ -36,7 +36,12 @@ def split_suffix(video: str) -> tuple[str, str]:
 
 def video_key(video: str) -> str:
     """An id without what varies between files: extension, Feint6K's folder, slashes and accents' encoding."""
-    plain = unicodedata.normalize("NFC", video).replace("\\", "/").removeprefix("./")
+    plain = (
+        unicodedata.normalize("NFC", video)
+        .replace("\\", "/")
+        .replace("\N{NO-BREAK SPACE}", " ")
+        .removeprefix("./")
+    )
     return _FEINT6K_FOLDER.sub("", split_suffix(plain)[0])
 
 

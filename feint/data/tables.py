@@ -20,8 +20,10 @@ JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _TIME = re.compile(
     r"(?:(?:(\d+):)?(\d+):)?(\d+\.?\d*(?:e[+-]?\d+)?|\.\d+)\s*(?:s|secs?|seconds)?", re.IGNORECASE
 )
-# Numbers stay as they were typed, so that an id such as 1.10 survives.
-_JSON = json.JSONDecoder(parse_int=str, parse_float=str)
+# Numbers stay as typed, so that an id such as 1.10 survives. pandas writes NaN for an empty cell.
+_JSON = json.JSONDecoder(
+    parse_int=str, parse_float=str, parse_constant=lambda name: None if name == "NaN" else name
+)
 
 
 @dataclass(frozen=True, slots=True)

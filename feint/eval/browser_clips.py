@@ -8,7 +8,7 @@ from pathlib import Path
 import av
 import pebble
 
-from feint.data.decoding import DEADLINE_SECONDS, _pool, available_cores
+from feint.data.decoding import DEADLINE_SECONDS, available_cores, worker_pool
 from feint.data.ids import vatex_source
 from feint.data.video import decode, duration_seconds
 from feint.errors import InputError
@@ -24,7 +24,7 @@ _ENCODER = {"deadline": "realtime", "cpu-used": "8", "crf": "32", "b": "0", "thr
 
 def write_clips(jobs: Sequence[tuple[Path, Clip, Path]]) -> Iterator[Unreadable | None]:
     """For each video file, clip and file to write, in order: nothing, or why that failed."""
-    pool = _pool(available_cores(), os.getpid())
+    pool = worker_pool(available_cores(), os.getpid())
     futures = [
         pool.schedule(
             _write_clip,

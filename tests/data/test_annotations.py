@@ -29,6 +29,7 @@ def read(tmp_path, text, name="clips.csv"):
         CLEAN,
         "\ufeff" + CLEAN,
         CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("a cat", "a\xa0cat"),
         "My video list, spring\n\n" + CLEAN + "\n,,,\n",
         CLEAN.replace("video,caption,start,end", " Video , CAPTION,Start (s),End Time"),
         CLEAN.replace("1.5,62", "0:00:01.5,1:02"),
@@ -53,7 +54,9 @@ def test_json_in_any_layout_reads_like_the_table(tmp_path, layout):
 
 @given(
     st.lists(
-        st.text(st.characters(exclude_categories=["Cs", "Cc"]), min_size=1).map(str.strip).filter(bool),
+        st.text(st.characters(exclude_categories=["Cs", "Cc"], exclude_characters="\xa0"), min_size=1)
+        .map(str.strip)
+        .filter(bool),
         min_size=1,
     ),
     st.sampled_from(",;\t"),

@@ -43,7 +43,7 @@ def test_the_resolved_recipe_reads_back_as_itself(tmp_path):
     [
         (BASE + "trian: {}", "Unknown key trian. Did you mean train?"),
         (BASE + "train: {batchsize: 2}", "Did you mean train.batch_size?"),
-        (BASE + "batch_size: 2", "Did you mean train.batch_size?"),
+        (BASE + "batch_size: 2", "Did you mean train.batch_size or eval.batch_size?"),
         (BASE + "train: {batch_size: 1}", "train.batch_size is 1, but must be at least 2"),
         (BASE + "train: {learning_rate: nan}", "train.learning_rate is nan"),
         (BASE + "train: {strategy: zero4}", "'ddp', 'zero1'"),
