@@ -148,7 +148,10 @@ def test_bf16_keeps_master_weights_in_fp32(runs, by_autograd, strategy):
     weights = exported(runs("bf16") / strategy)
     matrices = [weights[name] for name in exact if weights[name].ndim == 2]
     assert not any(torch.equal(matrix, matrix.bfloat16().float()) for matrix in matrices)
-    assert largest_difference(weights, exported(runs("bf16") / "ddp")) < 1e-4
+    # Later steps drift apart, since a weight's last bit can change how it rounds to bf16.
+    assert (
+        largest_difference(gradients, raw_gradients(Checkpoints(runs("bf16") / "ddp-stopped").at(1))) < 1e-5
+    )
 
 
 def test_a_checkpoint_continues_under_another_strategy_and_device_count(
