@@ -113,6 +113,9 @@ def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
             }
         if not isinstance(value, str) or value in ("", "null", "~") or "://" in value:
             return value
+        if only_existing and value.startswith(("flow:", "internvideo:")):
+            wrapper, _, name = value.partition(":")
+            return f"{wrapper}:{anchor(name, True)}"
         path = folder / Path(value).expanduser()
         return value if only_existing and not path.exists() else str(path.resolve())
 

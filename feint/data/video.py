@@ -75,9 +75,13 @@ def decode_spans(
 
 def duration_seconds(path: Path) -> float:
     """The time from the start of the first frame to the end of the last."""
+    return read_timeline(path).duration_seconds
+
+
+def read_timeline(path: Path) -> Timeline:
     try:
         with _opened(path) as (container, stream):
-            return Timeline.read(container, stream, None).duration_seconds
+            return Timeline.read(container, stream, None)
     except (av.FFmpegError, InputError) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from error
 

@@ -31,6 +31,8 @@ def test_paths_start_at_the_file_but_overrides_at_the_working_folder(tmp_path):
     recipe = load(tmp_path, BASE + "  test: {verbs: q.jsonl}\n", **{"data.test.more": "m.csv"})
     assert (recipe.out, recipe.model) == (tmp_path / "runs/007", "org/name")
     assert recipe.data.test == {"verbs": tmp_path / "q.jsonl", "more": Path.cwd() / "m.csv"}
+    (tmp_path / "mine").mkdir()
+    assert load(tmp_path, BASE.replace("org/name", "flow:mine")).model == f"flow:{tmp_path / 'mine'}"
 
 
 def test_the_resolved_recipe_reads_back_as_itself(tmp_path):

@@ -3,22 +3,16 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import av
 import numpy as np
 
-from feint.data.timeline import Timeline
-from feint.data.video import _opened, decode_spans
+from feint.data.video import decode_spans, read_timeline
 from feint.errors import InputError
 from feint.records import Clip, Unreadable
 
 
 def frame_edges(path: Path) -> np.ndarray:
     """The second at which each frame appears, and then the one at which the last ends."""
-    try:
-        with _opened(path) as (container, stream):
-            timeline = Timeline.read(container, stream, None)
-    except (av.FFmpegError, InputError) as error:
-        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from error
+    timeline = read_timeline(path)
     return np.unique([*timeline.seconds, timeline.duration_seconds])
 
 
