@@ -173,7 +173,8 @@ def _entailed(pairs: Sequence[Pair], model: str) -> dict[str, Any]:
     ]
     by_other = judge.entails([(_closest(pair), pair.negative.text) for pair in rest]).sum() if rest else 0
     examples = [
-        {"caption": pairs[at].caption, "negative": pairs[at].negative.text} for at in by_own.nonzero()[0]
+        {"caption": pairs[at].caption, "negative": pairs[at].negative.text}
+        for at in by_own.nonzero()[0].tolist()
     ]
     return {
         **estimate(int(by_own.sum() + by_other), len(pairs)),

@@ -75,7 +75,7 @@ class Balance:
         """For each caption its negatives, the most plausible first."""
         chosen = self._chosen(self._table(offers), self.prices)
         return [
-            [offer.candidates[at] for at in np.flatnonzero(row)]
+            [offer.candidates[at] for at in np.flatnonzero(row).tolist()]
             for offer, row in zip(offers, chosen, strict=True)
         ]
 

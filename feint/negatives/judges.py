@@ -32,7 +32,7 @@ class LanguageModel:
             for ids in self.tokenizer(distinct, add_special_tokens=False)["input_ids"]
         ]
         batches = list(equal_length_batches(list(map(len, rows))))
-        scores = {}
+        scores: dict[str, float] = {}
         for batch in track(batches, "Scoring likelihood", len(batches)):
             ids = torch.tensor([rows[row] for row in batch], device=self.model.device)
             logits = self.model(ids[:, :-1], use_cache=False).logits
