@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from feint.cli.arguments import Command, call, summary
+from feint.cli.arguments import Command, bind, summary
 from feint.errors import InputError, suggestion
 from feint.imports import import_named
 from feint.progress import note
@@ -62,7 +62,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
             print(version("feint"))
         elif name in COMMANDS:
-            call(_command(name), f"feint {name}", arguments)
+            bind(_command(name), f"feint {name}", arguments)()
         else:
             raise InputError(f"Unknown command {name}. {suggestion(name, tool or COMMANDS)}")
     except BrokenPipeError:

@@ -8,7 +8,7 @@ import argparse
 import dataclasses
 import inspect
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NoReturn, get_origin, get_type_hints
 
 import docstring_parser
@@ -29,8 +29,8 @@ def summary(command: Command) -> str:
     return (command.__doc__ or "").partition("\n")[0]
 
 
-def call(command: Command, name: str, arguments: Sequence[str]) -> None:
-    """Parse `arguments` by the signature of `command`, and call it."""
+def bind(command: Command, name: str, arguments: Sequence[str]) -> partial[None]:
+    """`command`, ready to call, with `arguments` parsed by its signature."""
     parameters = inspect.signature(command).parameters.values()
     types = get_type_hints(command)
     parser = _parser(command, name)
@@ -57,7 +57,7 @@ def call(command: Command, name: str, arguments: Sequence[str]) -> None:
             keyword[key] = build(kind, nest({dotted: given.pop(dotted) for dotted in keys}))
         elif key in given:
             keyword[key] = convert(given.pop(key), kind, _spellings(key)[0])
-    command(*positional, **keyword)
+    return partial(command, *positional, **keyword)
 
 
 def _take_mapping_entries(unknown: list[str], given: dict[str, Any]) -> list[str]:

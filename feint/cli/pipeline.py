@@ -91,9 +91,7 @@ def prepare(
         print(f"{out}: part {part} is written; the dataset is complete once the others are.")
     else:
         counts = dataset.manifest["counts"]
-        print(
-            f"{out}: {counts['clips']:,} clips, {counts['captions']:,} captions, {counts['left_out']:,} left out"
-        )
+        print("{}: {clips:,} clips, {captions:,} captions, {left_out:,} left out".format(out, **counts))
 
 
 def export(
@@ -108,7 +106,10 @@ def export(
         trust_model: Let the model import the custom encoder class that it names.
     """
     refuse_overwrite(out, overwrite)
+    from feint.models.card import PROVENANCE
     from feint.pipeline.results import export_model
 
-    export_model(checkpoint, out, settings, trust_model)
+    if out.is_file() or (out.is_dir() and any(out.iterdir()) and not (out / PROVENANCE).exists()):
+        raise InputError(f"{out} is not an exported model, so it is not replaced. Choose another name.")
+    export_model(checkpoint, out.resolve(), settings, trust_model)
     print(out)

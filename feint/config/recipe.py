@@ -77,7 +77,7 @@ def load_recipe(source: str | Path, overrides: Mapping[str, Any] | None = None) 
 
 
 def _read_yaml(path: Path) -> dict[str, Any]:
-    """Every value stays text, for its setting's type to read: YAML itself makes `007` seven and `no` false."""
+    """Values stay text, for each setting's type to read: YAML itself makes `007` seven and `no` false."""
     import yaml
 
     class Loader(yaml.BaseLoader):

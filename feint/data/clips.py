@@ -26,7 +26,7 @@ class Clips(ABC):
     def frames(
         self, indices: Iterable[int], count: int, short_side: int | None = None
     ) -> Iterator[np.ndarray | Unreadable]:
-        """uint8 (count, H, W, 3) for each index into `samples`, shrunk to `short_side` where that saves work."""
+        """uint8 (count, H, W, 3) for each index into `samples`, shrunk to `short_side` if that helps."""
 
     @abstractmethod
     def source(self, index: int) -> object:

@@ -85,7 +85,7 @@ class Dataset:
         return self.manifest["negatives"]
 
     def index(self, corpus: str | None = None) -> np.ndarray:
-        """One row per sample: `offset`, and for the clips `video` (hash of its key), `split` and `captions`."""
+        """A row per sample: `offset`, and for clips `video` (its key's hash), `split` and `captions`."""
         if corpus not in self._indices:
             self._indices[corpus] = np.load(self.store.path(self._listing(corpus)["index"]), mmap_mode="r")
         return self._indices[corpus]

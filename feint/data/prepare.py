@@ -178,7 +178,8 @@ def require_enough(
     if len(left_out) > settings.max_unreadable * total or len(left_out) == total:
         raise InputError(
             f"{annotations}: {len(left_out)} of {total} clips cannot be read, and at most "
-            f"{settings.max_unreadable:.0%} may be left out. Fix them, or raise max_unreadable.{_listed(left_out)}"
+            f"{settings.max_unreadable:.0%} may be left out. "
+            f"Fix them, or raise max_unreadable.{_listed(left_out)}"
         )
 
 

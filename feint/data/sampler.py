@@ -14,7 +14,9 @@ class Sampler:
         shard_starts: Each shard's first sample number, and then the total.
     """
 
-    def __init__(self, numbers: np.ndarray, shard_starts: np.ndarray, batch_size: int, window: int, seed: int) -> None:
+    def __init__(
+        self, numbers: np.ndarray, shard_starts: np.ndarray, batch_size: int, window: int, seed: int
+    ) -> None:
         self.numbers, self.window, self.seed = numbers, window, seed
         self.batch_size = min(batch_size, len(numbers))
         self.steps_per_epoch = len(numbers) // self.batch_size
@@ -38,8 +40,13 @@ class Sampler:
     def _shuffled(self, epoch: int, window: int, shards: np.ndarray) -> np.ndarray:
         if self._latest is None or self._latest[0] != (epoch, window):
             members = shards[window * self.window : (window + 1) * self.window]
-            numbers = np.concatenate([self.numbers[self._bounds[shard] : self._bounds[shard + 1]] for shard in members])
-            self._latest = (epoch, window), np.random.default_rng([self.seed, epoch, window + 1]).permutation(numbers)
+            numbers = np.concatenate(
+                [self.numbers[self._bounds[shard] : self._bounds[shard + 1]] for shard in members]
+            )
+            self._latest = (
+                (epoch, window),
+                np.random.default_rng([self.seed, epoch, window + 1]).permutation(numbers),
+            )
         return self._latest[1]
 
 

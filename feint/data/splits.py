@@ -65,10 +65,10 @@ def split_dataset(dataset: Dataset, data: DataConfig) -> Splits:
         usable = ~_among(videos, videos[marks == SPLIT_CODES["test"]])
         for name in data.test:
             untested = usable & ~_among(videos, videos_of_test_set(data, name))
-            # A test set that holds every clip asks for training scores; its results are marked as overlapping.
+            # A test set that holds every clip asks for training scores, and is marked as overlapping.
             if untested.any() and untested.sum() < usable.sum():
                 note(
-                    f"Not training on {usable.sum() - untested.sum()} clips whose videos are in data.test.{name}."
+                    f"Not training on the {usable.sum() - untested.sum()} clips of videos in data.test.{name}."
                 )
                 usable = untested
 

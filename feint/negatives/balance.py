@@ -23,7 +23,7 @@ FREQUENCY_WINS = 0.47
 """A little under a half, because counts over a whole corpus guess better than the sample's do."""
 MODEL_WINS = 0.36
 """Under a half, because another language model guesses better than the one that chose."""
-MAX_MODEL_WINS = 0.5
+MAX_MODEL_WINS = 0.39
 MAX_IMBALANCE = 0.21
 """The share of negatives that may be of another lemma than perfect balance would have."""
 DISCOUNT = 0.75
@@ -48,7 +48,7 @@ class Table(NamedTuple):
     plausible: np.ndarray
     frequency_wins: np.ndarray
     model_wins: np.ndarray
-    """Whether word counts, and the generator's own model, pick the true caption; a half for a tie."""
+    """Whether word counts, and the generator's own model, pick the true caption; a tie is neutral."""
 
 
 class Prices(NamedTuple):
@@ -160,5 +160,5 @@ class Balance:
             column,
             plausible,
             self.census.frequency_win(candidate),
-            0.5 if margin == 0 else margin < 0,
+            MODEL_WINS if margin == 0 else margin < 0,
         )

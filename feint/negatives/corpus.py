@@ -18,7 +18,7 @@ from feint.negatives.preflight import check_files
 from feint.progress import note
 from feint.records import WHOLE, Part
 
-METHOD_VERSION = 2
+METHOD_VERSION = 3
 """Raised whenever the same settings would give other negatives."""
 
 

@@ -34,7 +34,11 @@ class WordTable:
     among the words of those forms, or else that of its first piece. So it costs no further pass.
     """
 
-    def __init__(self, model: MaskedModel, lemmas: Sequence[str], forms: Sequence[str]) -> None:
+    def __init__(
+        self, model: MaskedModel, proposed: Sequence[str], unwanted: Sequence[str], forms: Sequence[str]
+    ) -> None:
+        """`unwanted` lemmas make no negatives, but need a score where they are the true word."""
+        lemmas, self.proposed = [*proposed, *unwanted], len(proposed)
         self.lemmas, self.forms = lemmas, forms
         self.position = {lemma: at for at, lemma in enumerate(lemmas)}
         self.words = [[_spelling(lemma, form) for lemma in lemmas] for form in forms]
@@ -108,7 +112,7 @@ class MaskGenerator:
         kind = blanks[0].kind
         table = self._table(kind, tuple(corpus))
         scores = table.scores(logits, [blank.span.form for blank in blanks]).cpu()
-        inside, outside = scores[:, : len(corpus)], scores[:, len(corpus) :]
+        inside, outside = scores[:, : len(corpus)], scores[:, len(corpus) : table.proposed]
         wanted = max(CORPUS_CANDIDATES, 2 * self.settings.count)
         best = torch.cat([_best(inside, wanted), _best(outside, OUTSIDE_CANDIDATES) + len(corpus)], dim=1)
         for (_, _, span), row, columns in zip(blanks, scores.numpy(), best.tolist(), strict=True):
@@ -144,7 +148,9 @@ class MaskGenerator:
                     if lex.inflect(word, "NN") and not lex.readings(word, "JJ")
                 }
             outside = sorted(common - set(corpus) - lex.VAGUE[kind] - lex.FUNCTION_WORDS)
-            self._tables[kind, corpus] = WordTable(self.model, [*corpus, *outside], lex.FORMS[kind])
+            general = lex.GENERAL_VERBS if kind == "action" else frozenset()
+            unwanted = sorted((general | lex.VAGUE[kind]) - set(corpus) - lex.FUNCTION_WORDS)
+            self._tables[kind, corpus] = WordTable(self.model, [*corpus, *outside], unwanted, lex.FORMS[kind])
         return self._tables[kind, corpus]
 
     @cached_property

@@ -104,7 +104,7 @@ def demo(out: Path, seed: int = 0, steps: int = STEPS) -> Figures:
 
 
 def _small_model(captions: list[str], seed: int) -> VideoTextEncoder:
-    """A random InternVideo whose tokens are the captions' words: CLIP's table would be most of its weights."""
+    """A random InternVideo whose tokens are the captions' words: CLIP's table would outweigh the rest."""
     words = [
         "<start>",
         "<end>",

@@ -117,9 +117,7 @@ def _validation_set(recipe: Recipe) -> dict[str, Clips]:
 
     dataset = Dataset(recipe.dataset)
     numbers = split_dataset(dataset, recipe.data).validation.tolist()
-    note(
-        "The recipe names no test set, so the scores are those of the validation clips, which chose the checkpoint."
-    )
+    note("With no test set, the scores are those of the validation clips, which chose the checkpoint.")
     return {"validation": DatasetClips(dataset, numbers)} if numbers else {}
 
 

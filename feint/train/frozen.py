@@ -28,7 +28,7 @@ def with_caches(
     settings: TrainConfig,
     out: Path,
 ) -> Examples:
-    """Give a cache to each tower that has frozen layers, if its features are read again and fit the budget."""
+    """Give a cache to each tower with frozen layers, if its features are read again and fit the budget."""
     folder = settings.feature_cache or out / "features"
     captions = examples.dataset.index()["captions"][numbers].mean()
     towers: dict[TowerName, tuple[float, Compute]] = {
@@ -47,9 +47,7 @@ def with_caches(
         ]
         gigabytes = np.mean(sizes) * len(numbers) / 1e9
         if gigabytes > settings.feature_cache_gb:
-            note(
-                f"The frozen {tower} layers run at every step: their {gigabytes:.1f} GB are over feature_cache_gb."
-            )
+            note(f"Frozen {tower} layers run at every step: {gigabytes:.1f} GB is over feature_cache_gb.")
             continue
         content = [examples.dataset.digest, examples.corpus if tower == "text" else None]
         caches[tower] = FeatureCache(folder, [tower, encoder.trunk_digest(tower), content])

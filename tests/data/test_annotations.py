@@ -34,8 +34,10 @@ def read(tmp_path, text, name="clips.csv"):
         CLEAN.replace("video,caption,start,end", " Video , CAPTION,Start (s),End Time"),
         CLEAN.replace("1.5,62", "0:00:01.5,1:02"),
         CLEAN.replace("a.b,a cat,,", "video,caption,start,end\na.b, a cat"),
-        'sep=;\nvideo;caption;start;end\n007;"a ""big"" dog, sitting";1,5;62\nNA;"un café\nservi";;\na.b;a cat;;',
-        'video\tcaption\tstart\tend\n007\ta "big" dog, sitting\t1.5\t62\nNA\t"un café\nservi"\t\t\na.b\ta cat\t\t',
+        'sep=;\nvideo;caption;start;end\n007;"a ""big"" dog, sitting";1,5;62\nNA;"un café\nservi";;\n'
+        "a.b;a cat;;",
+        'video\tcaption\tstart\tend\n007\ta "big" dog, sitting\t1.5\t62\nNA\t"un café\nservi"\t\t\n'
+        "a.b\ta cat\t\t",
     ],
 )
 def test_a_table_as_people_save_it_reads_like_the_clean_one(tmp_path, text):

@@ -127,5 +127,5 @@ def test_a_folder_with_other_results_is_left_alone(project, tmp_path, cli):
     (tmp_path / "metrics.json").write_text("mine")
     assert cli("run", project / "recipe.yaml", "--out", tmp_path, "--overwrite").status == 2
     assert cli("demo", "--out", tmp_path).status == 2
-    assert cli("export", project / "model", "--out", tmp_path).status == 2
+    assert cli("export", project / "model", "--out", tmp_path, "--overwrite").status == 2
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
