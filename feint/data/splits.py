@@ -67,9 +67,7 @@ def split_dataset(dataset: Dataset, data: DataConfig) -> Splits:
             untested = usable & ~_among(videos, videos_of_test_set(data, name))
             # A test set that holds every clip asks for training scores, and is marked as overlapping.
             if untested.any() and untested.sum() < usable.sum():
-                note(
-                    f"Not training on the {usable.sum() - untested.sum()} clips of videos in data.test.{name}."
-                )
+                note(f"Not training on {usable.sum() - untested.sum()} clips of videos in data.test.{name}.")
                 usable = untested
 
     held_out = videos[usable & (marks == SPLIT_CODES["validation"])]

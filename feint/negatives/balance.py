@@ -21,9 +21,9 @@ PRICE_RANGE = (-16.0, 5.0)
 MAX_SURCHARGE = 3.0
 FREQUENCY_WINS = 0.47
 """A little under a half, because counts over a whole corpus guess better than the sample's do."""
-MODEL_WINS = 0.36
+MODEL_WINS = 0.32
 """Under a half, because another language model guesses better than the one that chose."""
-MAX_MODEL_WINS = 0.39
+MAX_MODEL_WINS = 0.35
 MAX_IMBALANCE = 0.21
 """The share of negatives that may be of another lemma than perfect balance would have."""
 DISCOUNT = 0.75
