@@ -1,12 +1,12 @@
 """Many clips decoded side by side, in processes that are killed when a damaged file hangs them."""
 
-import atexit
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from functools import cache
 from itertools import groupby, islice
+from multiprocessing.util import Finalize
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -77,8 +77,9 @@ def worker_pool(workers: int, owner: int) -> pebble.ProcessPool:
     and, unlike `spawn`, needs no `if __name__ == "__main__"` in the user's script.
     """
     pool = pebble.ProcessPool(workers, context=get_context("loky"))
-    atexit.register(pool.join)
-    atexit.register(pool.stop)
+    # Unlike atexit, this also runs in a multiprocessing child, before that waits for its own children.
+    Finalize(None, pool.stop, exitpriority=2)
+    Finalize(None, pool.join, exitpriority=1)
     return pool
 
 

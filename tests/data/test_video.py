@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import av
 import numpy as np
@@ -103,6 +105,24 @@ def test_a_hang_or_a_crash_costs_one_clip(tmp_path, monkeypatch):
     hung, crashed, fine = decoding.decode_packed(clips, 1, None, hang_on_one_and_crash_on_two)
     assert (hung.reason, crashed.reason) == ("decoding did not finish in time", "the decoder crashed")
     assert fine == [3]
+
+
+def test_a_script_and_its_child_processes_decode_and_exit(tmp_path):
+    script = """
+import multiprocessing, pathlib, sys
+from feint.data.decoding import decode_clips
+from feint.records import Clip
+def work():
+    print(next(decode_clips([(pathlib.Path(sys.argv[1]), Clip("a"))], 2)).shape, flush=True)
+child = multiprocessing.get_context("fork").Process(target=work)
+child.start()
+child.join()
+work()
+"""
+    (tmp_path / "script.py").write_text(script)
+    command = [sys.executable, tmp_path / "script.py", write_numbered(tmp_path / "a.mp4", STEADY)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "(2, 32, 160, 3)\n" * 2, "")
 
 
 def test_ids_find_their_files_however_they_are_written(tmp_path):
