@@ -43,7 +43,8 @@ def bind(command: Command, name: str, arguments: Sequence[str]) -> partial[None]
         hint = suggestion(word, parser._option_string_actions) if word[:1] == "-" else parser.format_usage()
         raise InputError(f"Unknown argument {word}. {hint.strip()}")
 
-    positional, keyword = [], {}
+    positional: list[Any] = []
+    keyword: dict[str, Any] = {}
     for parameter in parameters:
         key, kind = parameter.name, types[parameter.name]
         if parameter.kind is parameter.VAR_KEYWORD:

@@ -81,7 +81,7 @@ def _one_name_per_video(videos: Iterable[str]) -> dict[str, str]:
     spellings: dict[str, list[str]] = defaultdict(list)
     for video in dict.fromkeys(videos):
         spellings[video_key(video)].append(video)
-    names = {}
+    names: dict[str, str] = {}
     for group in spellings.values():
         distinct_files = len({split_suffix(video)[1] for video in group} - {""}) > 1
         names |= {video: video if distinct_files else group[0] for video in group}

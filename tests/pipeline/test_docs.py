@@ -73,10 +73,10 @@ def test_the_walk_through_on_own_clips_runs(project, tmp_path, monkeypatch, cli)
 
 
 def test_the_example_objective_trains(project, tmp_path, monkeypatch, cli):
-    (tmp_path / "my_module.py").write_text(blocks(ROOT / "docs/training.md", "python")[0])
+    (tmp_path / "my_losses.py").write_text(blocks(ROOT / "docs/training.md", "python")[0])
     monkeypatch.syspath_prepend(tmp_path)
     outcome = cli(
-        "train", project / "recipe.yaml", "--out", tmp_path / "run", "--train.objective", "my_module.Margin"
+        "train", project / "recipe.yaml", "--out", tmp_path / "run", "--train.objective", "my_losses.Margin"
     )
     assert outcome.status == 0, outcome.err
     assert "loss/margin" in (tmp_path / "run/logs/metrics.csv").read_text()
