@@ -28,6 +28,7 @@ from feint.data.shards import ShardWriter
 from feint.data.transforms import CLIP_MEAN, CLIP_STD, Preprocessing
 from feint.data.video import decode_spans, duration_seconds
 from feint.records import Clip
+from feint.train.batches import stacked
 from feint.train.examples import Examples
 
 FRAMES = 12
@@ -109,7 +110,7 @@ def compare(name: str, paths: list[Path], work: Path) -> None:
     loading = rates(
         len(paths),
         {
-            "feint": lambda number: (examples.candidates(number), examples.frames(number).contiguous()),
+            "feint": lambda number: (examples.candidates(number), stacked([examples.frames(number)])),
             "upstream": lambda number: upstream_load(paths[number]),
         },
     )

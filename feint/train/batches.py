@@ -90,7 +90,7 @@ class Batcher:
             filled = tokens.mask[:, :1] if len(rows) == len(tokens.ids) else tokens.mask
             padded = rows.new_zeros((*filled.shape, rows.shape[-1]))
             padded[filled] = rows
-        return Chunk(torch.stack(videos), tokens, padded)
+        return Chunk(stacked(videos), tokens, padded)
 
 
 @dataclass(frozen=True)
@@ -106,6 +106,13 @@ class StepBatches(torch.utils.data.Dataset[Batch]):
         epoch, numbers = self.sampler.batch(step)
         chunks = chunk_count(len(numbers), self.ranks, self.batcher.settings.chunk_size)
         return self.batcher.batch(numbers[share(len(numbers), self.rank, self.ranks)].tolist(), chunks, epoch)
+
+
+def stacked(videos: Sequence[Tensor]) -> Tensor:
+    """Frames keep the decoder's order in memory, channels last: the device transposes far faster."""
+    if videos[0].dtype != torch.uint8:
+        return torch.stack(list(videos))
+    return torch.stack([frames.permute(0, 2, 3, 1) for frames in videos]).permute(0, 1, 4, 2, 3)
 
 
 def chunk_count(clips: int, ranks: int, chunk_size: int | None) -> int:

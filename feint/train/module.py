@@ -130,7 +130,7 @@ class Finetuning(lightning.LightningModule):
         encoder, (video, tokens, text_features) = self.encoder, move_data_to_device(chunk, on_device.device)
         with self.autocast():
             if video.dtype == torch.uint8:
-                video = encoder.video_trunk(encoder.preprocessing.normalise(video))
+                video = encoder.video_trunk(encoder.preprocessing.normalise(video.contiguous()))
             if text_features is None:
                 return encoder.video_top(video), encoder.embed_tokens(tokens)
             return encoder.video_top(video), encoder.text_top(text_features, tokens)
