@@ -6,7 +6,6 @@ python benchmarks/motion_stream.py direction VITATECS_JSONL FOLD0 FOLD1 FEATURE_
 DEMO_FOLDER is what `feint demo` wrote; FOLD0 and FOLD1 are prepared datasets that share no video.
 """
 
-import json
 import sys
 import tempfile
 from dataclasses import replace
@@ -25,11 +24,10 @@ from feint.data.clips import open_clips
 from feint.data.dataset import Dataset
 from feint.data.features import FeatureCache
 from feint.data.ids import video_key
-from feint.data.rendered import random_scenes, write_scenes
 from feint.eval.evaluation import evaluate
 from feint.models.encoder import unit
 from feint.models.flow_stream import FlowBranch, clip_fields
-from feint.pipeline.demo import SIZES, demo_recipe
+from feint.pipeline.demo import demo_recipe
 from feint.pipeline.results import export_run
 from feint.pipeline.run import train
 from feint.train.examples import Examples
@@ -39,18 +37,15 @@ STEPS = 40
 
 
 def demo(folder: Path, steps: int, scratch: Path) -> None:
-    write_scenes(
-        scratch / "test.jsonl", scratch / "clips", random_scenes(180, seed=99), SIZES.size, questions=True
-    )
     plain = replace(demo_recipe(folder, "lgt", 0, steps), out=scratch / "plain")
     recipes = {"plain": plain, "flow": replace(plain, out=scratch / "flow", model=f"flow:{plain.model}")}
     for recipe in recipes.values():
         train(replace(recipe, train=replace(recipe.train, checkpoint_every=steps)))
         export_run(recipe)
     models = {name: recipe.out / "model" for name, recipe in recipes.items()}
-    results = evaluate(models, {"actions": open_clips(scratch / "test.jsonl", scratch / "clips")})
+    results = evaluate(models, {"actions": open_clips(folder / "test.jsonl", folder / "clips")})
     for name in models:
-        print(name, json.dumps(results.of(name)["actions"]["rcad"], default=str)[:300])
+        print(f"{name}: RCAD R@1 {results.of(name)['actions']['rcad']['r1']:.1f}")
 
 
 @torch.no_grad()

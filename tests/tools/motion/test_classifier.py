@@ -107,7 +107,7 @@ def directions(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def model(directions):
-    quick = ["--size", "32", "--epochs", "15", "--batch-size", "8", "--snippets", "1"]
+    quick = ["--snippets", "2"]
     assert (
         main(["motion", "train", str(directions / "train"), "--out", str(directions / "model"), *quick]) == 0
     )
