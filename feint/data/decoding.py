@@ -17,8 +17,6 @@ from loky.backend.context import get_context
 from feint.data.video import decode_spans
 from feint.records import Clip, Unreadable
 
-__all__ = ["Unreadable", "decode_clips", "decode_packed"]
-
 DEADLINE_SECONDS = 60.0
 """What each clip may take; a second is added for every megabyte of its file."""
 
@@ -58,9 +56,7 @@ def decode_packed(
             return None, len(spans)
         deadline = DEADLINE_SECONDS * (len(spans) + path.stat().st_size / 60e6)
         arguments = [path.absolute(), spans, count, short_side, pack]
-        return worker_pool(workers, os.getpid()).schedule(_decode_file, arguments, timeout=deadline), len(
-            spans
-        )
+        return worker_pool(workers).schedule(_decode_file, arguments, timeout=deadline), len(spans)
 
     running = deque(schedule(*job) for job in islice(passes, 4 * workers))
     while running:
@@ -69,13 +65,15 @@ def decode_packed(
         yield from results
 
 
-@cache
-def worker_pool(workers: int, owner: int) -> pebble.ProcessPool:
-    """Started once for each process that asks, and kept.
+def worker_pool(workers: int) -> pebble.ProcessPool:
+    """Started once for each process that asks, and kept."""
+    return _started_pool(workers, os.getpid())
 
-    Forked workers would deadlock on the FFmpeg threads of their parent. loky starts fresh ones
-    and, unlike `spawn`, needs no `if __name__ == "__main__"` in the user's script.
-    """
+
+@cache
+def _started_pool(workers: int, owner: int) -> pebble.ProcessPool:
+    # Forked workers would deadlock on the FFmpeg threads of their parent. loky starts fresh ones
+    # and, unlike `spawn`, needs no `if __name__ == "__main__"` in the user's script.
     pool = pebble.ProcessPool(workers, context=get_context("loky"))
     # Unlike atexit, this also runs in a multiprocessing child, before that waits for its own children.
     Finalize(None, pool.stop, exitpriority=2)

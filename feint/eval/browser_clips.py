@@ -1,6 +1,5 @@
 """Copies of clips that any browser plays: only the annotated span, upright, as VP9."""
 
-import os
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
@@ -24,7 +23,7 @@ _ENCODER = {"deadline": "realtime", "cpu-used": "8", "crf": "32", "b": "0", "thr
 
 def write_clips(jobs: Sequence[tuple[Path, Clip, Path]]) -> Iterator[Unreadable | None]:
     """For each video file, clip and file to write, in order: nothing, or why that failed."""
-    pool = worker_pool(available_cores(), os.getpid())
+    pool = worker_pool(available_cores())
     futures = [
         pool.schedule(
             _write_clip,
