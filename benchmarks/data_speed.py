@@ -21,9 +21,10 @@ from PIL import Image
 from torchvision import transforms
 
 from feint.config.data import PrepareConfig
+from feint.data.clip_writer import jpeg_frames
 from feint.data.dataset import Dataset
 from feint.data.folder import VideoFolder
-from feint.data.prepare import jpeg_frames, prepare
+from feint.data.prepare import prepare
 from feint.data.shards import ShardWriter
 from feint.data.transforms import CLIP_MEAN, CLIP_STD, Preprocessing
 from feint.data.video import decode_spans, duration_seconds

@@ -31,7 +31,7 @@ from feint.pipeline.demo import demo_recipe
 from feint.pipeline.results import export_run
 from feint.pipeline.run import train
 from feint.train.examples import Examples
-from feint.train.lightning import minimise
+from feint.train.loop import minimise
 
 STEPS = 40
 

@@ -19,6 +19,7 @@ from benchmarks.upstream import BertAdam, plain_copy
 from feint.config.train import TrainConfig
 from feint.models.internvideo import L14, Sizes
 from feint.models.scratch import random_internvideo
+from feint.process import keep_freed_memory
 from feint.train.objectives import Embeddings, SoftLabels
 from feint.train.optimizer import MAX_GRADIENT_NORM
 from feint.train.weights import MAX_LOG_SCALE
@@ -67,7 +68,7 @@ def make_step(name, sizes, frames, tokens, losses, arguments):
         model.to(frames.device).train().freeze(sizes.layers, sizes.text_layers)
         model.checkpoint_activations(arguments.checkpoint)
         for layer in model.video.layers if arguments.compile else ():
-            layer.compile()
+            layer.compile(dynamic=True)
 
         def embed(frames):
             return model.embed_frames(frames), model.embed_tokens(tokens)
@@ -96,26 +97,24 @@ def main(arguments):
     frames = torch.randn(clips, count, 3, sizes.size, sizes.size, device=device)
     tokens = synthetic_tokens(clips, CANDIDATES - 1).to(device)
     losses = {name: [] for name in arguments.steps}
-    steps = {name: make_step(name, sizes, frames, tokens, losses[name], arguments) for name in losses}
-    for step in steps.values():
-        step(frames if on_gpu else frames[:, :1])  # allocates the optimizer's state, which is all a CPU needs
-    jobs = {name: partial(step, frames) for name, step in steps.items()}
-    jobs["products"], product_flops = product_job(device, torch.bfloat16 if on_gpu else torch.float32)
-    jobs["products"]()
-    seconds = interleaved(
-        jobs, arguments.repeats or (10 if on_gpu else 1), device, warmups=2 if on_gpu else 0
-    )
-
-    rate = product_flops / seconds.pop("products")
+    products, product_flops = product_job(device, torch.bfloat16 if on_gpu else torch.float32)
+    seconds, rates = {}, {}
+    for name in sorted(losses, key=lambda name: name == "feint"):
+        if name == "feint" or arguments.same_allocator:
+            keep_freed_memory()  # as the `feint` command does; it cannot be undone, so feint comes last
+        step = make_step(name, sizes, frames, tokens, losses[name], arguments)
+        jobs = {name: partial(step, frames), "products": products}
+        taken = interleaved(jobs, arguments.repeats or (10 if on_gpu else 3), device, 3 if on_gpu else 1)
+        seconds[name], rates[name] = taken[name], product_flops / taken["products"]
+        del step, jobs
     useful = 3 * (clips * video_flops(sizes, count) + text_flops(sizes, tokens))
-    print(
-        f"{clips} clips of {count} frames, {len(tokens.ids)} texts; products run at {rate / 1e9:,.0f} GFLOP/s"
-    )
+    print(f"{clips} clips of {count} frames, {len(tokens.ids)} texts")
     for name, taken in seconds.items():
         speed = f", {seconds['upstream'] / taken:.2f}x upstream" if "upstream" in seconds else ""
         peak = f", {useful / taken / H100_BF16_FLOPS:.0%} of an H100's bf16 peak" if on_gpu else ""
         print(
-            f"{name}: {taken:.2f} s{speed}, {useful / taken / rate:.0%} of the product rate{peak}; "
+            f"{name}: {taken:.2f} s{speed}, {useful / taken / rates[name]:.1%} of the "
+            f"{rates[name] / 1e9:,.0f} GFLOP/s of the products between its steps{peak}; "
             f"first loss {float(losses[name][0]):.4f}"
         )
 
@@ -128,4 +127,5 @@ if __name__ == "__main__":
     parser.add_argument("--steps", nargs="+", default=["upstream", "modern", "feint"])
     parser.add_argument("--compile", action="store_true", help="compile feint's vision layers")
     parser.add_argument("--checkpoint", action="store_true", help="checkpoint feint's layers")
+    parser.add_argument("--same-allocator", action="store_true", help="give the baselines feint's setting")
     main(parser.parse_args())

@@ -1,3 +1,3 @@
-from feint.cli import main
+from feint.cli import run
 
-raise SystemExit(main())
+raise SystemExit(run())

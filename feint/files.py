@@ -73,6 +73,13 @@ def refuse_overwrite(path: Path, overwrite: bool) -> None:
         raise InputError(f"{path} already exists. Choose another name, or pass --overwrite.")
 
 
+def refuse_replacing(folder: Path, overwrite: bool, marker: str, kind: str) -> None:
+    """Even `overwrite` replaces only a folder of this kind, which is one that holds the file `marker`."""
+    refuse_overwrite(folder, overwrite)
+    if folder.is_file() or (folder.is_dir() and any(folder.iterdir()) and not (folder / marker).exists()):
+        raise InputError(f"{folder} is not {kind}, so it is not replaced. Choose another name.")
+
+
 def digest(value: Any) -> str:
     """A short, stable name for a JSON-like value."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 
-def cache_folder(chosen: Path | None) -> Path:
-    return chosen or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "feint"
+def cache_folder(chosen: Path | None, default_below: str = "") -> Path:
+    """The folder that the user chose, or else feint's own in their cache."""
+    home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return (chosen or Path(home, "feint", default_below)).expanduser()
 
 
 class Journal:

@@ -3,23 +3,26 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from more_itertools import chunked
 
 from feint.config.negatives import ChatConfig
 from feint.errors import InputError
 from feint.files import digest
 from feint.journal import Journal, cache_folder
 from feint.progress import track
+from feint.text_models import load_text_model, loading
 
 Messages = Sequence[Mapping[str, Any]]
 """One conversation in the OpenAI layout. For an endpoint, `content` may be a list of text and image parts."""
 
 FAILED = "request failed"
 REFUSED = "it refused the request"
+LOCAL = "local chat model (no endpoint is set)"
 MAX_FAILURES_IN_A_ROW = 20
 
 
@@ -27,16 +30,6 @@ class Reply(NamedTuple):
     text: str
     problem: str = ""
     """Why there is no text: an empty reply, a cut-off reply, or a request that failed."""
-
-
-@contextmanager
-def loading(name: str, what: str) -> Iterator[None]:
-    """Turn a failure to load a model into a message that names it."""
-    try:
-        yield
-    except (OSError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"Cannot load {name} as a {what}: {cause} Check the name or folder.") from error
 
 
 class ChatClient:
@@ -172,8 +165,7 @@ class ChatClient:
         stops = torch.tensor(
             model.generation_config.eos_token_id or tokenizer.eos_token_id, device=model.device
         )
-        keys = list(pending)
-        for batch in (keys[start : start + size] for start in range(0, len(keys), size)):
+        for batch in chunked(pending, size):
             inputs = tokenizer.apply_chat_template(
                 [pending[key] for key in batch],
                 add_generation_prompt=True,
@@ -189,18 +181,11 @@ class ChatClient:
 
     @cached_property
     def _local_model(self) -> tuple[Any, Any]:
-        import torch
-        from transformers import AutoModelForCausalLM, AutoTokenizer
-
-        on_gpu = torch.cuda.is_available()
-        with loading(self.model, "local chat model (no endpoint is set)"):
-            tokenizer = AutoTokenizer.from_pretrained(self.model, padding_side="left")
+        tokenizer, model = load_text_model("AutoModelForCausalLM", self.model, LOCAL, half_on_gpu=True)
+        with loading(self.model, LOCAL):
             tokenizer.get_chat_template()
-            model = AutoModelForCausalLM.from_pretrained(
-                self.model, dtype="auto" if on_gpu else torch.float32
-            )
-        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-        return tokenizer, model.to("cuda" if on_gpu else "cpu")
+        tokenizer.padding_side, tokenizer.pad_token = "left", tokenizer.pad_token or tokenizer.eos_token
+        return tokenizer, model
 
 
 def _validated(answer: Mapping[str, Any] | None) -> Reply:

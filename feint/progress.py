@@ -1,4 +1,4 @@
-"""Progress and notes, on stderr so that stdout holds only results."""
+"""Text for the terminal. Progress and notes go to stderr, so that stdout holds only results."""
 
 import sys
 import time
@@ -12,6 +12,11 @@ LOG_EVERY_SECONDS = 30
 
 def note(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+def printable(text: str) -> str:
+    """A user's text on one line, with whatever a terminal would obey written as an escape."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 def track(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:

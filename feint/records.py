@@ -75,6 +75,9 @@ class Unreadable:
 
     reason: str
 
+    def message(self, source: object) -> str:
+        return f"Cannot read {source}: {self.reason}."
+
 
 @dataclass(frozen=True, slots=True)
 class Part:

@@ -13,8 +13,8 @@ from torch import nn
 
 import feint
 from feint.data.transforms import Preprocessing
+from feint.hub import hub_file
 from feint.models import folder, internvideo2, viclip
-from feint.models.hub import hub_file
 from feint.models.initialisation import randomise, seeded
 from feint.models.internvideo import Sizes
 from feint.models.scratch import random_internvideo

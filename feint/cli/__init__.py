@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from feint.cli.arguments import Command, bind, summary
 from feint.errors import InputError, suggestion
 from feint.imports import import_named
+from feint.process import tune_process
 from feint.progress import note
 
 LIBRARY_DEFAULTS = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_TELEMETRY": "1"}
@@ -74,6 +75,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def run() -> int:
+    """`main` in a process of its own."""
+    tune_process()
+    return main()
 
 
 def _command(name: str) -> Command:

@@ -4,6 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Literal
 
+from feint.cli.outputs import check_outputs
 from feint.config.diff import DiffConfig
 from feint.errors import InputError
 from feint.files import refuse_overwrite, write_json
@@ -48,7 +49,7 @@ def diff(
             )
     if not 1 <= count <= MAX_COUNT:
         raise InputError(f"--count is {count}, but must be from 1 to {MAX_COUNT}.")
-    _check_outputs([a, b], json, page)
+    check_outputs(page, json=json, inputs=[a, b])
     if page:
         refuse_overwrite(page, overwrite)
     require_extra("cv2", "motion")
@@ -101,7 +102,7 @@ def benchmark(
     """
     if frames and task == "open":
         raise InputError("--frames belongs to labelled statements, so it needs --task closed.")
-    _check_outputs([records, *([frames] if frames else [])], json)
+    check_outputs(json=json, inputs=[records, frames])
     require_extra("cv2", "motion")
     from feint.llm import ChatClient
     from feint.tools.diff.benchmark import run, tables
@@ -116,11 +117,3 @@ def benchmark(
     if json:
         write_json(json, {"settings": asdict(settings) | {"frames": frames}, **results})
     print(tables(results))
-
-
-def _check_outputs(inputs: list[Path], *outputs: Path | None) -> None:
-    taken = [path.resolve() for path in inputs]
-    for path in filter(None, outputs):
-        if path.is_dir() or path.resolve() in taken:
-            raise InputError(f"Cannot write to {path}: it is a folder, or named twice. Choose another name.")
-        taken.append(path.resolve())

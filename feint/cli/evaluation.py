@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from feint.cli.outputs import check_outputs
 from feint.config.evaluation import EvalConfig
 from feint.config.negatives import MAX_COUNT
 from feint.errors import InputError
@@ -39,7 +40,7 @@ def evaluate(
     """
     from feint.data.clips import open_clips
 
-    _check_outputs([json, report], inputs=[Path(annotations), ids, Path(model)])
+    check_outputs(report, json=json, inputs=[Path(annotations), ids, Path(model)])
     if report:
         refuse_overwrite(report, overwrite)
     clips = open_clips(annotations, videos, ids)
@@ -80,7 +81,7 @@ def score(questions: Path, similarity: Path, *, json: Path | None = None) -> Non
     from feint.eval.matrix import score_matrix
     from feint.eval.table import print_table
 
-    _check_outputs([json], inputs=[questions, similarity])
+    check_outputs(json=json, inputs=[questions, similarity])
     figures = score_matrix(questions, similarity)
     if json:
         write_json(json, figures)
@@ -111,25 +112,10 @@ def review(
     """
     from feint.eval.review import write_review
 
-    _check_outputs([out], inputs=[annotations])
+    check_outputs(out, inputs=[annotations])
     if not 0 <= suggestions <= MAX_COUNT:
         raise InputError(f"--suggestions is {suggestions}, but must be between 0 and {MAX_COUNT}.")
     if limit is not None and limit < 1:
         raise InputError(f"--limit is {limit}, but must be at least 1.")
     write_review(out, annotations, videos, quiz, suggestions, limit, overwrite)
     print(out)
-
-
-def _check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
-    """Refuse now what would fail, or destroy an input, after the work is done."""
-    taken = [path.resolve() for path in inputs if path]
-    for path in filter(None, outputs):
-        if path.is_dir():
-            raise InputError(f"{path} is a folder. Give the name of a file to write.")
-        if path.resolve() in taken:
-            raise InputError(
-                f"{path} is named twice, and writing it would lose the other. Choose another name."
-            )
-        if not (folder := next(parent for parent in path.resolve().parents if parent.exists())).is_dir():
-            raise InputError(f"Cannot write {path}: {folder} is a file. Choose another place.")
-        taken.append(path.resolve())

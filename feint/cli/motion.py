@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+from feint.cli.outputs import check_outputs
 from feint.config.motion import FlowMethod, MotionConfig
 from feint.errors import InputError
-from feint.files import refuse_overwrite, write_json
+from feint.files import refuse_overwrite, refuse_replacing, write_json
 from feint.imports import require_extra
-from feint.progress import note
+from feint.journal import cache_folder
+from feint.progress import note, printable
 from feint.records import Unreadable
 
 
@@ -34,12 +36,12 @@ def flow(
     out = out or Path(f"{video.stem}.flow.mp4")
     if size < 16:
         raise InputError(f"--size is {size}, but must be at least 16.")
+    check_outputs(out, array, inputs=[video])
     for path, suffix in [(out, ".mp4"), *([(array, ".npy")] if array else [])]:
-        if path.suffix.lower() != suffix or path.is_dir() or path.resolve() == video.resolve():
+        if path.suffix.lower() != suffix:
             raise InputError(f"Cannot write to {path}. Name a new {suffix} file.")
         refuse_overwrite(path, overwrite)
     _require_extra()
-    from feint.journal import cache_folder
     from feint.tools.motion.viewing import VideoFlow
 
     fields = VideoFlow.compute(video, method, size, cache_folder(cache) / "flow")
@@ -75,9 +77,8 @@ def train(
         json: Also write the accuracies to this file.
         overwrite: Replace the model in OUT.
     """
-    refuse_overwrite(out, overwrite)
-    if out.is_file() or (out.exists() and any(out.iterdir()) and not (out / "model.safetensors").exists()):
-        raise InputError(f"{out} is not a model folder, so it is not replaced. Choose another name.")
+    refuse_replacing(out, overwrite, "model.safetensors", "a model folder")
+    check_outputs(json=json, inputs=[folder, test])
     _require_extra()
     from feint.tools.motion import sources, training
 
@@ -110,7 +111,7 @@ def predict(model: Path, *video: Path) -> None:
             problems.append(result.reason)
         else:
             cells = [str(path), result.label, f"{result.confidence:.3f}"]
-            print(*(cell.translate({9: r"\t", 10: r"\n", 13: r"\r"}) for cell in cells), sep="\t", flush=True)
+            print(*map(printable, cells), sep="\t", flush=True)
     if problems:
         raise InputError("\n".join(problems))
 

@@ -1,8 +1,12 @@
 """The commands that parse captions, write negatives and audit them."""
 
 import json as json_module
+from collections import Counter
 from pathlib import Path
 
+from more_itertools import chunked
+
+from feint.cli.outputs import check_outputs
 from feint.config.negatives import NegativesConfig
 from feint.errors import InputError, suggestion
 from feint.files import refuse_overwrite, remove, write_json
@@ -29,8 +33,6 @@ def parse(
         amr_graphs: A file of ready PENMAN graphs, each under a `# ::snt` line that holds its caption.
         cache: Where AMR graphs are kept; ~/.cache/feint if unset.
     """
-    from collections import Counter
-
     from feint.negatives.components import load_parser
     from feint.negatives.sources import read_captions
 
@@ -40,8 +42,8 @@ def parse(
     )
     reader = load_parser(settings)
     problems: Counter[str] = Counter()
-    for start in range(0, len(captions), CAPTIONS_PER_PARSE):
-        for parsed in reader.parse(captions[start : start + CAPTIONS_PER_PARSE]):
+    for batch in chunked(captions, CAPTIONS_PER_PARSE):
+        for parsed in reader.parse(batch):
             spans = {
                 name: [{"text": span.text, "start": span.start, "end": span.end} for span in found]
                 for name, found in [("actions", parsed.actions), ("objects", parsed.objects)]
@@ -100,8 +102,7 @@ def negatives(
 
     lines = out if out and out.suffix.lower() == ".jsonl" else None
     if lines:
-        if lines.resolve() == Path(source).resolve():
-            raise InputError(f"--out {lines} is the source itself. Choose another name.")
+        check_outputs(lines, inputs=[Path(source)])
         refuse_overwrite(lines, overwrite)
     work = None
     if is_dataset(source):
@@ -155,11 +156,13 @@ def audit(
         judged: Pairs that the entailment model judges.
     """
     from feint.data.dataset import Dataset
+    from feint.data.shards import MANIFEST
     from feint.negatives.audit import audit as measure
     from feint.negatives.summary import describe_audit
 
     if min(pairs, judged) < 1:
         raise InputError("--pairs and --judged must be at least 1.")
+    check_outputs(json=json, inputs=[Path(dataset, MANIFEST)])
     data = Dataset(dataset)
     if not data.corpora:
         raise InputError(f"{dataset} has no negatives yet. Run: feint negatives {dataset}")

@@ -6,7 +6,7 @@ from feint.config.data import PrepareConfig
 from feint.config.export import ExportConfig
 from feint.config.recipe import load_recipe
 from feint.errors import InputError
-from feint.files import refuse_overwrite
+from feint.files import refuse_overwrite, refuse_replacing
 from feint.records import Part
 
 
@@ -109,7 +109,6 @@ def export(
     from feint.models.card import PROVENANCE
     from feint.pipeline.results import export_model
 
-    if out.is_file() or (out.is_dir() and any(out.iterdir()) and not (out / PROVENANCE).exists()):
-        raise InputError(f"{out} is not an exported model, so it is not replaced. Choose another name.")
+    refuse_replacing(out, overwrite, PROVENANCE, "an exported model")
     export_model(checkpoint, out.resolve(), settings, trust_model)
     print(out)

@@ -3,9 +3,10 @@
 import math
 from pathlib import Path
 
+from feint.cli.outputs import check_outputs
 from feint.errors import InputError
 from feint.files import refuse_overwrite, write_json
-from feint.progress import note
+from feint.progress import note, printable
 
 
 def embed(
@@ -69,6 +70,7 @@ def search(
     if top < 1:
         raise InputError(f"--top is {top}, but must be at least 1.")
     _require_words(text)
+    check_outputs(html, json=json, inputs=[index])
     if html:
         refuse_overwrite(html, overwrite)
     from feint.search.index import Index
@@ -78,7 +80,7 @@ def search(
 
     hits = queries.search(opened, queries.model_of(opened, model, trust_model), text, top)
     for hit in hits:
-        print(f"{hit.score:.3f}  {hit.start:7.1f}  {hit.end:7.1f}  {_one_line(str(hit.path))}")
+        print(f"{hit.score:.3f}  {hit.start:7.1f}  {hit.end:7.1f}  {printable(str(hit.path))}")
     if json:
         write_json(
             json,
@@ -116,7 +118,7 @@ def rank(
 
     ranked = queries.rank(queries.on_best_device(model, trust_model), video, caption, start, end)
     for text, cosine, share in ranked:
-        print(f"{cosine:.3f}  {share:6.1%}  {_one_line(text)}")
+        print(f"{cosine:.3f}  {share:6.1%}  {printable(text)}")
     if len(ranked) > 1 and ranked[0][1] == ranked[1][1]:
         note("The best captions tie: the model cannot tell them apart.")
 
@@ -124,8 +126,3 @@ def rank(
 def _require_words(*texts: str) -> None:
     if not all(text.strip() for text in texts):
         raise InputError("A text is empty. Describe what the clip shows, in quotes.")
-
-
-def _one_line(text: str) -> str:
-    """Control characters in a name must not reach the terminal."""
-    return text if text.isprintable() else ascii(text)

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
+from feint.cli.outputs import check_outputs
 from feint.config.segment import SegmentConfig
-from feint.config.temporal import FEATURE_CACHE
 from feint.errors import InputError
 from feint.files import refuse_overwrite, write_json
 from feint.imports import require_extra
+from feint.journal import cache_folder
 from feint.progress import note
 
 
@@ -21,9 +22,9 @@ def train(
     validation_ids: Path | None = None,
     test_ids: Path | None = None,
     ablate: bool = False,
-    cache: Path = FEATURE_CACHE,
+    cache: Path | None = None,
     json: Path | None = None,
-    trust: bool = False,
+    trust_model: bool = False,
     overwrite: bool = False,
 ) -> None:
     """Learn to cut recordings into labelled segments.
@@ -38,12 +39,13 @@ def train(
         validation_ids: A list of the videos to validate on, in place of a share.
         test_ids: A list of videos to report on and never learn from, such as test.split1.bundle.
         ablate: Also compare pretrained with finetuned pooling, and a linear classifier with XGBoost.
-        cache: Where the frozen features are kept for the next run.
+        cache: Where the frozen features are kept; ~/.cache/feint/features if unset.
         json: Write the figures here.
-        trust: Let the encoder's folder import the Python class that it names.
+        trust_model: Let the encoder's folder import the Python class that it names.
         overwrite: Replace the model in OUT.
     """
     _check(fps, needs_extra=True)
+    check_outputs(json=json, inputs=[labels, validation_ids, test_ids])
     from feint.tools.segment.labels import read_labels
     from feint.tools.segment.scoring import table
 
@@ -56,7 +58,9 @@ def train(
     if ablate and not (parts[1] or parts[2]):
         raise InputError("--ablate needs held-out videos. Label more, or list some with --test-ids.")
     note("Videos: {} to train on, {} to validate on, {} to test on.".format(*map(len, parts)))
-    material = training.encode(read, parts, videos, settings, cache, fps, trust)
+    material = training.encode(
+        read, parts, videos, settings, cache_folder(cache, "features"), fps, trust_model
+    )
     poolings = training.fit_poolings(material, settings)
     tuned = training.train(material, poolings, settings)
     model = training.refit(material, tuned)
@@ -84,7 +88,7 @@ def predict(
     *videos: Path,
     out: tuple[Path, ...] = (),
     cache: Path | None = None,
-    trust: bool = False,
+    trust_model: bool = False,
     overwrite: bool = False,
 ) -> None:
     """Cut recordings into labelled segments, printed as CSV.
@@ -95,7 +99,7 @@ def predict(
         out: Write a .csv, .json, .vtt (subtitles) or .png (timeline) file instead; repeat it for several.
             A folder gets a .csv, .vtt and .png for each video.
         cache: Keep the frozen features here for the next run.
-        trust: Let the model import the Python class of its encoder.
+        trust_model: Let the model import the Python class of its encoder.
         overwrite: Replace existing files.
     """
     _check(None, needs_extra=True)
@@ -104,7 +108,7 @@ def predict(
     from feint.tools.segment.model import load
     from feint.tools.segment.sources import list_recordings
 
-    loaded = load(model, trust)
+    loaded = load(model, trust_model)
     paths = list_recordings(videos, features=isinstance(loaded.encoder, ReadyFeatures))
     files = outputs.plan(out, list(paths))
     for file in files:
@@ -138,6 +142,7 @@ def score(
         label_column: The column of TRUTH to score, such as noun; otherwise label, or EPIC's verb.
     """
     _check(fps, needs_extra=False)
+    check_outputs(json=json, inputs=[truth, predicted, ids])
     from feint.tools.segment.comparison import score_files
     from feint.tools.segment.scoring import table
     from feint.tools.segment.timeline import BACKGROUND

@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
-from feint.config.temporal import FEATURE_CACHE, Search, TemporalConfig
+from feint.cli.outputs import check_outputs
+from feint.config.temporal import Search, TemporalConfig
 from feint.errors import InputError
 from feint.files import refuse_overwrite, write_json
-from feint.progress import note
+from feint.journal import cache_folder
+from feint.progress import note, printable
 
 ORDER_TITLE = "Order recovery (Kendall distance, lower is better)"
 
@@ -15,7 +17,7 @@ def train(
     *,
     out: Path,
     settings: TemporalConfig,
-    cache: Path = FEATURE_CACHE,
+    cache: Path | None = None,
     json: Path | None = None,
     overwrite: bool = False,
 ) -> None:
@@ -24,15 +26,16 @@ def train(
     Args:
         videos: A folder of videos, or of .npy files with a row of features for each frame.
         out: The model folder to write.
-        cache: Where the frozen features are kept for the next run.
+        cache: Where the frozen features are kept; ~/.cache/feint/features if unset.
         json: Write the figures on the held-out videos here.
         overwrite: Replace the model in OUT.
     """
+    check_outputs(json=json, inputs=[])
     from feint.tools.folder import check_destination
     from feint.tools.temporal import frames, model, uses
 
     check_destination(out, model.TOOL, overwrite)
-    trained, held_out = model.train(frames.list_videos(videos), settings, cache)
+    trained, held_out = model.train(frames.list_videos(videos), settings, cache_folder(cache, "features"))
     trained.save(out)
     note(f"Wrote {out}.")
     if figures := uses.order_figures(trained, held_out):
@@ -51,7 +54,7 @@ def search(
     top: int = 10,
     labels: Path | None = None,
     picture: Path | None = None,
-    cache: Path = FEATURE_CACHE,
+    cache: Path | None = None,
     json: Path | None = None,
     overwrite: bool = False,
 ) -> None:
@@ -64,7 +67,7 @@ def search(
         top: How many to list.
         labels: A video,label table, or a folder of class folders such as VIDEOS itself: report mAP.
         picture: Draw the videos' embeddings in two dimensions, as this PNG file.
-        cache: Where the frozen features are kept for the next run.
+        cache: Where the frozen features are kept; ~/.cache/feint/features if unset.
         json: Write the results here.
         overwrite: Replace the picture.
     """
@@ -74,6 +77,7 @@ def search(
         raise InputError(f"--top is {top}, but must be at least 1.")
     if like and not like.is_file():
         raise InputError(f"--like {like} is not a file. Give the path of a video.")
+    check_outputs(picture, json=json, inputs=[like, labels])
     if picture:
         if picture.suffix.lower() != ".png":
             raise InputError(f"--picture {picture}: the picture is a PNG, so end its name in .png.")
@@ -85,7 +89,9 @@ def search(
     paths = frames.list_videos(videos)
     label_of = {one.path.resolve(): one.label for one in read_labelled(labels, videos)} if labels else {}
     loaded = load(model)
-    features = loaded.features(list(dict.fromkeys([*paths, *([like] if like else [])])), cache)
+    features = loaded.features(
+        list(dict.fromkeys([*paths, *([like] if like else [])])), cache_folder(cache, "features")
+    )
     vectors = dict(zip(features, metrics.video_vectors(map(loaded.embed, features.values())), strict=True))
     if not (paths := [path for path in paths if path in features]) or (like and like not in features):
         raise InputError(f"Cannot read {like if paths else f'any video in {videos}'}.")
@@ -94,7 +100,7 @@ def search(
     if like:
         nearest = uses.most_similar(vectors, like, paths, top)
         results["similar"] = [{"video": str(path), "cosine": cosine} for path, cosine in nearest]
-        print("".join(f"{cosine:6.3f}  {path}\n" for path, cosine in nearest), end="")
+        print("".join(f"{cosine:6.3f}  {printable(str(path))}\n" for path, cosine in nearest), end="")
     if labels:
         labelled = [features[path] for path, label in zip(paths, classes, strict=True) if label]
         results["map"] = figures = uses.retrieval_figures(loaded, labelled, list(filter(None, classes)))
@@ -111,7 +117,7 @@ def order(
     first: tuple[str, ...] = (),
     truth: Path | None = None,
     search: Search = "consensus",
-    cache: Path = FEATURE_CACHE,
+    cache: Path | None = None,
     json: Path | None = None,
 ) -> None:
     """Put shuffled frames or photos in order.
@@ -123,9 +129,10 @@ def order(
         first: The picture known to come first; repeat it for the second. Else the order may be reversed.
         truth: The pictures' names in their true order, one a line: report the Kendall distance.
         search: consensus averages many random walks; greedy is the source's.
-        cache: Where the frozen features of videos are kept for the next run.
+        cache: Where the frozen features of videos are kept; ~/.cache/feint/features if unset.
         json: Write the results here.
     """
+    check_outputs(json=json, inputs=[*pictures, truth])
     for path in pictures:
         if not path.exists():
             raise InputError(f"{path} does not exist.")
@@ -135,7 +142,7 @@ def order(
     loaded = load(model)
     if photos := uses.list_pictures(pictures):
         results = uses.order_pictures(loaded, photos, first, truth, search)
-        print("\n".join(results["order"]))
+        print("\n".join(map(printable, results["order"])))
         if not first:
             note("The order may run backwards. Name the earliest picture with --first.")
         if truth:
@@ -150,7 +157,8 @@ def order(
             for source in pictures
             for path in (frames.list_videos(source) if source.is_dir() else [source])
         ]
-        results = {"order": uses.order_figures(loaded, loaded.features(paths, cache).values(), search)}
+        features = loaded.features(paths, cache_folder(cache, "features"))
+        results = {"order": uses.order_figures(loaded, features.values(), search)}
         if not results["order"]:
             raise InputError(f"{paths[0]} has fewer than four frames, so there is no order to measure.")
         print(uses.describe(ORDER_TITLE, results["order"]))

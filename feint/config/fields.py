@@ -1,6 +1,7 @@
 """Field types that several sections share, and the conversion of typed text into settings."""
 
 import dataclasses
+import reprlib
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, get_type_hints
 
@@ -48,14 +49,23 @@ def convert(text: Any, kind: Any, name: str) -> Any:
     try:
         return adapter.validate_python(text)
     except ValidationError as error:
-        expected = ", or ".join(problem["msg"].removeprefix("Input ") for problem in error.errors())
-        raise InputError(f"{name} is {text!r}, but {expected}.") from error
+        expected = dict.fromkeys(problem["msg"].removeprefix("Input ") for problem in error.errors())
+        raise InputError(f"{name} is {_shown(text)}, but {', or '.join(expected)}.") from error
+
+
+def _shown(value: Any) -> str:
+    """Cut short, since a few lines of YAML aliases can stand for billions of items."""
+    limits = reprlib.Repr()
+    limits.maxlevel, limits.maxstring = 2, 200
+    return limits.repr(value)
 
 
 def build(section: Any, values: Any, prefix: str = "") -> Any:
     """The dataclass `section` from nested mappings of text, with unknown and missing keys named."""
     if not isinstance(values, Mapping):
-        raise InputError(f"{prefix.rstrip('.') or 'A recipe'} must hold `key: value` lines, not {values!r}.")
+        raise InputError(
+            f"{prefix.rstrip('.') or 'A recipe'} must hold `key: value` lines, not {_shown(values)}."
+        )
     types = get_type_hints(section)
     for key in values.keys() - types.keys():
         known = [prefix + name for name in types] + [dotted for dotted, _, _ in leaf_fields(section, prefix)]

@@ -1,13 +1,10 @@
 """Settings of `feint temporal train`."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 from feint.config.fields import require_at_least, require_share
 from feint.errors import InputError
-
-FEATURE_CACHE = Path("~/.cache/feint/features")
 
 Context = Literal["full", "no-future", "pairwise"]
 Search = Literal["consensus", "greedy"]

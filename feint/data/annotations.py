@@ -17,8 +17,8 @@ MAX_CAPTION_CHARACTERS = 100_000
 FEINT6K_ROWS = 6
 
 CAPTION_COLUMNS = ("caption", "sentence", "captions", "encap")
-START_COLUMNS = ("start", "start_time", "start_seconds")
-END_COLUMNS = ("end", "end_time", "end_seconds", "stop")
+START_COLUMNS = ("start", "start_time", "start_seconds", "start_timestamp")
+END_COLUMNS = ("end", "end_time", "end_seconds", "stop", "stop_timestamp")
 SPLITS = {
     "": "",
     **dict.fromkeys(["train", "training"], "train"),
@@ -90,7 +90,9 @@ def _one_name_per_video(videos: Iterable[str]) -> dict[str, str]:
 
 def _require(row: Row, columns: Sequence[str]) -> None:
     if not any(name in row.values for name in columns):
-        raise InputError(f"{row.place}: there is no {columns[0]} column. Found: {', '.join(row.values)}.")
+        raise InputError(
+            f"{row.place}: there is no {columns[0]} column. Found: {', '.join(row.values)[:300]}."
+        )
 
 
 def _clip(row: Row) -> Clip:

@@ -19,8 +19,7 @@ class CorpusWriter:
         self.dataset, self.name, self.settings = dataset, name, settings
         digests = [digest([dataset.digest, settings])] * dataset.shard_count
         self._shards = ShardWriter(dataset.store.folder, f"negatives-{name}", digests)
-        self.work = self._shards.work
-        """A folder for intermediate files, removed once the corpus is complete."""
+        self.claimed = self._shards.claimed
 
     @property
     def complete(self) -> bool:

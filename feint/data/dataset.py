@@ -1,16 +1,17 @@
 """Random access to a dataset's samples, through an index of tar offsets."""
 
 import json
-import tarfile
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from tarfile import BLOCKSIZE
+from typing import Any, BinaryIO
 
 import numpy as np
 import simplejpeg
 
-from feint.data.shards import FORMAT_VERSION, MANIFEST
+from feint.data.shards import FORMAT_VERSION, MANIFEST, sample_key
 from feint.data.store import open_store
 from feint.errors import InputError
 from feint.records import Clip, Negative, Question, Sample
@@ -102,7 +103,7 @@ class Dataset:
         return map(self.sample, range(len(self)) if shard is None else self.shard_range(shard))
 
     def sample(self, number: int) -> Sample:
-        (record,) = self._members(number, None, ["json"], json.loads)
+        record = self._read(number, None, ["json"], json.loads)
         clip = Clip(record["video"], record["start"], record["end"])
         questions = (
             Question(clip, q["caption"], tuple(q["counterfactual"]), q["aspect"]) for q in record["questions"]
@@ -111,7 +112,7 @@ class Dataset:
 
     def negatives(self, number: int, corpus: str) -> list[list[Negative]]:
         """For each of the sample's captions, its negatives."""
-        (record,) = self._members(number, corpus, ["negatives.json"], json.loads)
+        record = self._read(number, corpus, ["negatives.json"], json.loads)
         return [[Negative(**negative) for negative in negatives] for negatives in record["negatives"]]
 
     def frames(self, number: int, count: int, phases: Sequence[float] | None = None) -> np.ndarray:
@@ -125,30 +126,46 @@ class Dataset:
             (np.arange(count) + np.asarray(0.5 if phases is None else phases)) * self.stored_frames / count
         )
         names = [frame_member(int(position)) for position in positions]
-        return np.stack(self._members(number, None, names, simplejpeg.decode_jpeg))
+        return self._read(number, None, names, _decoded)
 
     def _listing(self, corpus: str | None) -> dict[str, Any]:
         if corpus is not None and corpus not in self.corpora:
             raise InputError(f"{self} has no negative corpus {corpus}. Run `feint negatives` on it.")
         return self.manifest["clips"] if corpus is None else self.corpora[corpus]
 
-    def _members(
-        self, number: int, corpus: str | None, names: Sequence[str], read: Callable[[bytes], Any]
-    ) -> list[Any]:
+    def _read(self, number: int, corpus: str | None, names: Sequence[str], parse: Callable[..., Any]) -> Any:
+        """What `parse` makes of the contents of a sample's named members."""
         shard = int(np.searchsorted(self.shard_starts, number, side="right")) - 1
         listing = self._listing(corpus)["shards"][shard]
-        found: dict[str, Any] = {}
         try:
             with self.store.open(listing) as file:
                 file.seek(int(self.index(corpus)["offset"][number]))
-                while len(found) < len(set(names)):
-                    member = tarfile.TarInfo.frombuf(file.read(tarfile.BLOCKSIZE), "utf-8", "strict")
-                    following = file.tell() + member.size + -member.size % tarfile.BLOCKSIZE
-                    if (name := member.name.partition(".")[2]) in names:
-                        found[name] = read(file.read(member.size))
-                    file.seek(following)
-        except (tarfile.TarError, ValueError) as error:
+                found = _members(file, sample_key(shard, number - self.shard_starts[shard]), set(names))
+            return parse(*(found[name] for name in names))
+        except ValueError as error:
             raise InputError(
                 f"{self}/{listing['file']} is damaged at sample {number} ({error}). Copy or prepare it again."
             ) from error
-        return [found[name] for name in names]
+
+
+def _members(file: BinaryIO, key: str, wanted: set[str]) -> dict[str, bytes]:
+    """Reads two fields of each header: parsing all, as `tarfile` does, is a seventh of a loader's work."""
+    found: dict[str, bytes] = {}
+    while len(found) < len(wanted):
+        header = file.read(BLOCKSIZE)
+        owner, _, name = header[:100].rstrip(b"\0").decode().partition(".")
+        if owner != key or not header[124:135].isdigit():
+            raise ValueError("a member is missing")
+        size = int(header[124:135], 8)
+        if name in wanted:
+            found[name] = file.read(size)
+        file.seek(-size % BLOCKSIZE + (0 if name in wanted else size), os.SEEK_CUR)
+    return found
+
+
+def _decoded(first: bytes, *rest: bytes) -> np.ndarray:
+    frames = np.empty((1 + len(rest), *simplejpeg.decode_jpeg_header(first)[:2], 3), np.uint8)
+    for jpeg, frame in zip((first, *rest), frames, strict=True):
+        if simplejpeg.decode_jpeg(jpeg, buffer=frame).shape != frame.shape:
+            raise ValueError("its frames differ in size")
+    return frames

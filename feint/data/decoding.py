@@ -1,33 +1,30 @@
-"""Many clips decoded side by side, in processes that are killed when a damaged file hangs them."""
+"""Frames and lengths of videos. A file that hangs or crashes the decoder costs only its own clips."""
 
-import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future
-from functools import cache
 from itertools import groupby, islice
-from multiprocessing.util import Finalize
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-import pebble
-from loky.backend.context import get_context
 
-from feint.data.video import decode_spans
+from feint.data import video
+from feint.data.timeline import Timeline
+from feint.data.workers import Job, in_workers
+from feint.errors import InputError
 from feint.records import Clip, Unreadable
 
-DEADLINE_SECONDS = 60.0
-"""What each clip may take; a second is added for every megabyte of its file."""
-
-MAX_CLIPS_PER_PASS = 64
+FRAMES_PER_PASS = 128
+"""Bounds what a worker holds at once, and lets several share a long video."""
 
 Packed = TypeVar("Packed")
 
 
-def available_cores() -> int:
-    """The cores that this process may use, which under SLURM is fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def decode(path: Path, clip: Clip, count: int, short_side: int | None = None) -> np.ndarray:
+    """uint8 (count, H, W, 3) frames, evenly spaced in time, shrunk to `short_side` if they are larger."""
+    if count < 1:
+        raise InputError(f"Cannot read {count} frames of {path}: ask for at least one.")
+    (frames,) = decode_packed([(path, clip)], count, short_side, np.stack, workers=1)
+    return readable(frames, path)
 
 
 def decode_clips(
@@ -48,43 +45,34 @@ def decode_packed(
 
     Neighbouring clips of one file share one pass through it.
     """
-    workers = workers or available_cores()
-    passes = _passes(clips)
 
-    def schedule(path: Path | None, spans: list[Clip]) -> tuple[Future[Any] | None, int]:
-        if path is None or not path.is_file():
-            return None, len(spans)
-        deadline = DEADLINE_SECONDS * (len(spans) + path.stat().st_size / 60e6)
-        arguments = [path.absolute(), spans, count, short_side, pack]
-        return worker_pool(workers).schedule(_decode_file, arguments, timeout=deadline), len(spans)
+    def passes() -> Iterator[Job]:
+        for path, group in groupby(clips, key=lambda pair: pair[0]):
+            while spans := [clip for _, clip in islice(group, max(1, FRAMES_PER_PASS // count))]:
+                yield Job(_decode_file, path, (spans, count, short_side, pack), len(spans))
 
-    running = deque(schedule(*job) for job in islice(passes, 4 * workers))
-    while running:
-        results = _results(*running.popleft())
-        running.extend(schedule(*job) for job in islice(passes, 1))
-        yield from results
+    for job, results in in_workers(passes(), workers):
+        yield from [results] * job.clips if isinstance(results, Unreadable) else results
 
 
-def worker_pool(workers: int) -> pebble.ProcessPool:
-    """Started once for each process that asks, and kept."""
-    return _started_pool(workers, os.getpid())
+def durations(paths: Iterable[Path]) -> Iterator[float | Unreadable]:
+    """For each file, in order, the seconds from the start of its first frame to the end of its last."""
+    return (seconds for _, seconds in in_workers(Job(video.duration_seconds, path) for path in paths))
 
 
-@cache
-def _started_pool(workers: int, owner: int) -> pebble.ProcessPool:
-    # Forked workers would deadlock on the FFmpeg threads of their parent. loky starts fresh ones
-    # and, unlike `spawn`, needs no `if __name__ == "__main__"` in the user's script.
-    pool = pebble.ProcessPool(workers, context=get_context("loky"))
-    # Unlike atexit, this also runs in a multiprocessing child, before that waits for its own children.
-    Finalize(None, pool.stop, exitpriority=2)
-    Finalize(None, pool.join, exitpriority=1)
-    return pool
+def duration_seconds(path: Path) -> float:
+    return readable(next(durations([path])), path)
 
 
-def _passes(clips: Iterable[tuple[Path | None, Clip]]) -> Iterator[tuple[Path | None, list[Clip]]]:
-    for path, group in groupby(clips, key=lambda pair: pair[0]):
-        while spans := [clip for _, clip in islice(group, MAX_CLIPS_PER_PASS)]:
-            yield path, spans
+def read_timeline(path: Path) -> Timeline:
+    return readable(next(in_workers([Job(video.whole_timeline, path)]))[1], path)
+
+
+def readable(result: Packed | Unreadable, path: Path) -> Packed:
+    """For work that cannot go on without this file."""
+    if isinstance(result, Unreadable):
+        raise InputError(result.message(path))
+    return result
 
 
 def _decode_file(
@@ -92,21 +80,10 @@ def _decode_file(
     clips: Sequence[Clip],
     count: int,
     short_side: int | None,
-    pack: Callable[[list[np.ndarray]], Packed],
-) -> list[Packed | Unreadable]:
+    pack: Callable[[list[np.ndarray]], Any],
+) -> list[Any]:
     packed = {
         number: frames if isinstance(frames, Unreadable) else pack(frames)
-        for number, frames in decode_spans(path, clips, count, short_side)
+        for number, frames in video.decode_spans(path, clips, count, short_side)
     }
     return [packed[number] for number in range(len(clips))]
-
-
-def _results(future: Future[Any] | None, clips: int) -> list[Any]:
-    if future is None:
-        return [Unreadable("no such video")] * clips
-    try:
-        return future.result()
-    except TimeoutError:
-        return [Unreadable("decoding did not finish in time")] * clips
-    except pebble.ProcessExpired:
-        return [Unreadable("the decoder crashed")] * clips

@@ -41,3 +41,9 @@ class FeatureCache:
     def _path(self, key: object) -> Path:
         name = digest(key)
         return self.folder / name[:2] / f"{name}.safetensors"
+
+
+def file_key(path: Path) -> list[object]:
+    """A cache key that changes when the file does."""
+    status = path.stat()
+    return [path.resolve(), status.st_size, status.st_mtime_ns]

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from feint.config.motion import FlowMethod
+from feint.device import local_device
 from feint.errors import InputError
 from feint.imports import require_extra
 
@@ -134,4 +135,4 @@ def _raft_model(method: FlowMethod) -> torch.nn.Module:
             f"Cannot download torchvision's weights for {method}: {error}. Run once with a network, "
             f"which keeps them in {torch.hub.get_dir()}, or use dis."
         ) from error
-    return model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
+    return model.to(local_device()).eval()

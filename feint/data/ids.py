@@ -4,7 +4,14 @@ import re
 import unicodedata
 from pathlib import Path
 
-from feint.data.tables import DELIMITERS, column_name, read_rows, read_text
+from feint.data.tables import (
+    DELIMITERS,
+    MAX_LINES_ABOVE_HEADER,
+    column_name,
+    is_workbook,
+    read_rows,
+    read_text,
+)
 from feint.errors import InputError
 
 VIDEO_COLUMNS = (
@@ -53,10 +60,13 @@ def vatex_source(video: str) -> tuple[str, float, float] | None:
 
 def read_ids(path: Path) -> set[str]:
     """The keys of the videos in a table with a video column, or in a bare list with one id a line."""
-    lines = [line.strip() for line in read_text(path).splitlines() if line.strip()]
-    if not lines:
-        raise InputError(f"{path} lists no video ids.")
-    cells = re.split(f"[{DELIMITERS}]", ",".join(lines[:50]))
-    if lines[0][0] in "[{" or any(column_name(cell.strip(' "')) in VIDEO_COLUMNS for cell in cells):
+    lines = (
+        [] if is_workbook(path) else [line.strip() for line in read_text(path).splitlines() if line.strip()]
+    )
+    cells = re.split(f"[{DELIMITERS}]", ",".join(lines[:MAX_LINES_ABOVE_HEADER]))
+    has_header = any(column_name(cell.strip(' "')) in VIDEO_COLUMNS for cell in cells)
+    if is_workbook(path) or has_header or cells[0].startswith(("[", "{")):
         lines = [row.text(*VIDEO_COLUMNS) for row in read_rows(path, VIDEO_COLUMNS)]
+    if not any(lines):
+        raise InputError(f"{path} lists no video ids.")
     return {video_key(line.strip('"')) for line in lines if line}

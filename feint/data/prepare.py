@@ -3,29 +3,21 @@
 import os
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
-from functools import partial
-from itertools import islice, repeat
+from collections.abc import Iterator, Sequence
+from itertools import repeat
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-import simplejpeg
 
 from feint.config.data import PrepareConfig
 from feint.data.annotations import group_by_clip, read_annotations
-from feint.data.dataset import SPLIT_CODES, Dataset, frame_member, sample_json
-from feint.data.decoding import decode_packed
+from feint.data.clip_writer import ClipWriter, Jpegs, require_enough, stored_frames, stored_settings
+from feint.data.dataset import Dataset, sample_json
 from feint.data.folder import VideoFolder
 from feint.data.ids import video_key
-from feint.data.shards import FORMAT_VERSION, MANIFEST, ShardWriter
 from feint.errors import InputError
-from feint.files import digest, remove, text_hash
-from feint.progress import note, track
-from feint.records import WHOLE, Part, Sample, Unreadable
+from feint.files import digest
+from feint.progress import track
+from feint.records import WHOLE, Part, Sample
 
-LISTED_IN_MESSAGE = 10
 FINGERPRINT_BYTES = 1 << 14
 
 
@@ -49,48 +41,36 @@ def prepare(
     samples = group_by_clip(rows, keep_empty=videos is None)
     if not samples:
         raise InputError(f"None of the listed ids is among the videos of {annotations}.")
-    paths = _find_videos(samples, videos, settings, annotations) if videos else {}
-    stored = {"frames": settings.frames if videos else 0, "size": settings.size, "quality": settings.quality}
+    paths = find_videos(samples, videos, settings, annotations) if videos else {}
+    stored = stored_settings(settings) | ({} if videos else {"frames": 0})
     # A text-only dataset keeps the file's order; with videos, each file's clips are decoded together.
     shards = _plan(samples, settings.clips_per_shard, by_video=videos is not None)
     files = {video: _fingerprint(path) for video, path in paths.items()}
     digests = [
         digest([stored, [(sample_json(s), files.get(s.clip.video)) for s in shard]]) for shard in shards
     ]
-    if is_current(out, digest(digests), overwrite):
-        return Dataset(out)
+    writer = ClipWriter(out, annotations, digests, settings)
 
-    writer = ShardWriter(out, "clips", digests)
-    pending = writer.pending(part)
-    todo = [sample for shard in pending for sample in shards[shard]]
-    frames: Iterator[list[bytes] | Unreadable] = repeat([])
-    if videos:
-        jobs = ((paths[sample.clip.video], sample.clip) for sample in todo)
-        frames = decode_packed(
-            jobs, settings.frames, settings.size, partial(jpeg_frames, settings.quality), settings.workers
-        )
-        frames = track(frames, "Preparing clips", len(todo))
-    left_out: list[dict[str, Any]] = []
-    for shard in pending:
-        notes: dict[str, list[Any]] = {"left_out": [], "rows": []}
-        decoded = zip(shards[shard], islice(frames, len(shards[shard])), strict=True)
-        writer.write(shard, shard_members(decoded, notes), notes)
-        left_out += notes["left_out"]
-        require_enough(left_out, len(samples), settings, annotations)
-
-    with writer.receipts() as receipts:
-        if receipts:
-            left_out = [entry for receipt in receipts for entry in receipt["left_out"]]
+    def write_part() -> None:
+        pending = writer.shards.pending(part)
+        todo = [sample.clip for shard in pending for sample in shards[shard]]
+        frames: Iterator[Jpegs] = repeat([])
+        if videos:
+            decoded = stored_frames(((paths[clip.video], clip) for clip in todo), settings)
+            frames = track(decoded, "Preparing clips", len(todo))
+        left_out = []
+        for shard in pending:
+            left_out += writer.write(shard, zip(shards[shard], frames, strict=False))
             require_enough(left_out, len(samples), settings, annotations)
-            empty_captions = len(rows) - sum(len(sample.captions) for sample in samples)
-            head = {"format_version": FORMAT_VERSION, "digest": digest(digests), "settings": stored}
-            publish(writer, receipts, head, left_out, empty_captions)
-    return Dataset(out) if is_current(out, digest(digests), overwrite) else None
+
+    empty_captions = len(rows) - sum(len(sample.captions) for sample in samples)
+    return writer.complete(write_part, part, overwrite, stored, empty_captions)
 
 
-def _find_videos(
+def find_videos(
     samples: Sequence[Sample], videos: Path, settings: PrepareConfig, annotations: Path
 ) -> dict[str, Path | None]:
+    """Each id's file. It stops now if too many are missing."""
     folder = VideoFolder(videos)
     paths = {sample.clip.video: folder.find(sample.clip.video) for sample in samples}
     missing = [
@@ -120,86 +100,3 @@ def _fingerprint(path: Path | None) -> str | None:
         head, size = file.read(FINGERPRINT_BYTES), file.seek(0, os.SEEK_END)
         file.seek(max(0, size - FINGERPRINT_BYTES))
         return f"{size} {zlib.crc32(head + file.read())}"
-
-
-def is_current(out: Path, wanted: str, overwrite: bool) -> bool:
-    if out.is_file():
-        raise InputError(f"{out} is a file, but a dataset is a folder. Choose another name.")
-    if not (out / MANIFEST).exists():
-        return False
-    dataset = Dataset(out)
-    try:
-        if dataset.digest != wanted:
-            raise InputError(
-                f"{out} holds a dataset made from other annotations, videos or settings. "
-                "Choose another folder, or pass --overwrite."
-            )
-        dataset.verify()
-    except InputError:
-        if overwrite:
-            return False
-        raise
-    return True
-
-
-def jpeg_frames(quality: int, frames: list[np.ndarray]) -> list[bytes]:
-    distinct = {id(frame): frame for frame in frames}
-    encoded = {
-        key: simplejpeg.encode_jpeg(frame, quality, colorsubsampling="420") for key, frame in distinct.items()
-    }
-    return [encoded[id(frame)] for frame in frames]
-
-
-def shard_members(
-    decoded: Iterable[tuple[Sample, list[bytes] | Unreadable]], notes: dict[str, list[Any]]
-) -> Iterator[dict[str, bytes]]:
-    for sample, jpegs in decoded:
-        if isinstance(jpegs, Unreadable):
-            notes["left_out"].append({**asdict(sample.clip), "reason": jpegs.reason})
-            continue
-        notes["rows"].append(
-            [text_hash(video_key(sample.clip.video)), SPLIT_CODES[sample.split], len(sample.captions)]
-        )
-        yield {
-            "json": sample_json(sample),
-            **{frame_member(position): jpeg for position, jpeg in enumerate(jpegs)},
-        }
-
-
-def _listed(left_out: Sequence[dict[str, Any]]) -> str:
-    lines = [f"\n  {entry['video']}: {entry['reason']}" for entry in left_out[:LISTED_IN_MESSAGE]]
-    rest = len(left_out) - LISTED_IN_MESSAGE
-    return "".join(lines) + (f"\n  and {rest} more" if rest > 0 else "")
-
-
-def require_enough(
-    left_out: Sequence[dict[str, Any]], total: int, settings: PrepareConfig, annotations: Path | str
-) -> None:
-    if len(left_out) > settings.max_unreadable * total or len(left_out) == total:
-        raise InputError(
-            f"{annotations}: {len(left_out)} of {total} clips cannot be read, and at most "
-            f"{settings.max_unreadable:.0%} may be left out. "
-            f"Fix them, or raise max_unreadable.{_listed(left_out)}"
-        )
-
-
-def publish(
-    writer: ShardWriter,
-    receipts: list[dict[str, Any]],
-    head: dict[str, Any],
-    left_out: list[dict[str, Any]],
-    empty_captions: int,
-) -> None:
-    if (writer.folder / MANIFEST).exists():
-        previous = Dataset(writer.folder)
-        remove(writer.folder / MANIFEST)
-        for listing in [previous.manifest["clips"], *previous.corpora.values()]:
-            for entry in [listing["index"], *listing["shards"]]:
-                (writer.folder / Path(entry["file"]).name).unlink(missing_ok=True)
-    video, split, captions = np.array([row for receipt in receipts for row in receipt["rows"]], np.int64).T
-    counts = {"clips": len(video), "captions": int(captions.sum()), "left_out": len(left_out)}
-    head = head | {"counts": counts | {"empty_captions": empty_captions}, "left_out": left_out}
-    columns = {"video": video.astype("<i8"), "split": split.astype("u1"), "captions": captions.astype("<u4")}
-    writer.publish(receipts, columns, lambda files: head | {"clips": files, "negatives": {}})
-    if left_out:
-        note(f"Left out {len(left_out)} clips, all listed in {writer.folder / MANIFEST}:{_listed(left_out)}")

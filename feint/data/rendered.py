@@ -9,14 +9,13 @@ import json
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from pathlib import Path
 
-import av
 import numpy as np
 from PIL import Image, ImageDraw
 
-from feint.files import atomic, write_text
+from feint.data.video_writer import FRAMES_PER_SECOND, write_video
+from feint.files import write_text
 
 COLOURS = {
     "red": (235, 30, 30),
@@ -42,7 +41,6 @@ GROUNDS = {
 SHAPES = ("ball", "square", "triangle", "ring", "cross")
 ACTIONS = ("rises", "falls", "grows", "shrinks", "blinks", "sways")
 
-FRAMES_PER_SECOND = 8
 _OVERSAMPLING = 3
 
 
@@ -118,18 +116,6 @@ def random_scenes(count: int, seed: int, walls: bool = False) -> list[Scene]:
         )
         for n in range(count)
     ]
-
-
-def write_video(path: Path, frames: Iterable[np.ndarray], rate: float = FRAMES_PER_SECOND) -> None:
-    """Write uint8 (H, W, 3) frames with even sides as an MP4 that browsers play."""
-    with atomic(path) as temporary, av.open(str(temporary), "w", format="mp4") as container:
-        options = {"crf": "14", "preset": "ultrafast", "threads": "1"}
-        stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
-        for number, frame in enumerate(frames):
-            if number == 0:
-                stream.height, stream.width = frame.shape[:2]
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
-        container.mux(stream.encode())
 
 
 def write_scenes(

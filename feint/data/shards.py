@@ -35,6 +35,16 @@ class ShardWriter:
         self.folder, self.name, self.digests = folder, name, digests
         self.work = folder / f".{name}.work"
 
+    @contextmanager
+    def claimed(self, part: Part) -> Iterator[None]:
+        """Runs that share a dataset take turns, so that the later ones find the work done."""
+        path = self.folder / f".{self.name}-{part.index}-of-{part.count}.lock"
+        with FileLock(path):
+            try:
+                yield
+            finally:
+                path.unlink(missing_ok=True)
+
     def pending(self, part: Part) -> list[int]:
         """The shards of this part that are still to be written."""
         return [shard for shard in range(len(self.digests)) if part.owns(shard) and not self.receipt(shard)]

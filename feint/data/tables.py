@@ -1,24 +1,31 @@
-"""Rows from CSV, TSV, JSON Lines and JSON files as people save them. Every command reads through this."""
+"""Rows from CSV, TSV, Excel and JSON files as people save them. Every command reads through this."""
 
 import csv
 import io
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from feint.data import workbook
 from feint.errors import InputError
 
 DELIMITERS = ",;\t|"
 MAX_LINES_ABOVE_HEADER = 50
+MAX_HEADER_CHARACTERS = 10_000
 MAX_FILE_BYTES = 4 << 30
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+TABLE_SUFFIXES = (".csv", ".tsv", *JSON_SUFFIXES, *workbook.SUFFIXES)
 
 _TIME = re.compile(
     r"(?:(?:(\d+):)?(\d+):)?(\d+\.?\d*(?:e[+-]?\d+)?|\.\d+)\s*(?:s|secs?|seconds)?", re.IGNORECASE
+)
+# Thousands, where the mark cannot be a decimal one: 1,234.5 or 1.234,5 or 1 234.
+_GROUPED = re.compile(
+    r"[1-9]\d{0,2}(?:(?:(,)\d{3})+\.\d+|(?:(\.)\d{3})+,\d+|(?:([ \xa0\u202f'’])\d{3})+(?:[.,]\d+)?)"
 )
 # Numbers stay as typed, so that an id such as 1.10 survives. pandas writes NaN for an empty cell.
 _JSON = json.JSONDecoder(
@@ -55,7 +62,9 @@ class Row:
                 f"{self.place}: {names[0]} is {text}, which could mean {text.replace(',', '')} or "
                 f"{text.replace(',', '.')} seconds. Write it without the comma."
             )
-        match = _TIME.fullmatch(text.replace(",", "."))
+        grouped = _GROUPED.fullmatch(text)
+        plain = text.replace(next(filter(None, grouped.groups())), "") if grouped else text
+        match = _TIME.fullmatch(plain.replace(",", "."))
         seconds = (
             sum(float(part or 0) * 60**power for power, part in enumerate(match.groups()[::-1]))
             if match
@@ -70,10 +79,10 @@ class Row:
 
 def read_text(path: Path) -> str:
     """A user's text file, which must be UTF-8."""
-    if not path.exists() or path.is_dir():
-        raise InputError(f"{path} {'is a folder, not a file' if path.is_dir() else 'does not exist'}.")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{path} is larger than {MAX_FILE_BYTES >> 30} GB. Split it.")
+    _require_file(path)
+    if path.suffix.lower() in (*workbook.SUFFIXES, *workbook.UNREAD_SUFFIXES):
+        kinds = "text" if is_workbook(path) else '.xlsx or "CSV UTF-8"'
+        raise InputError(f"{path} is a spreadsheet that cannot be read here. Save it as {kinds}.")
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -83,8 +92,21 @@ def read_text(path: Path) -> str:
         ) from error
 
 
+def is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in workbook.SUFFIXES
+
+
+def _require_file(path: Path) -> None:
+    if not path.exists() or path.is_dir():
+        raise InputError(f"{path} {'is a folder, not a file' if path.is_dir() else 'does not exist'}.")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is larger than {MAX_FILE_BYTES >> 30} GB. Split it.")
+
+
 def read_rows(path: Path, columns: Collection[str]) -> Iterator[Row]:
     """The records of a table or JSON file. A table's header is the first line to name most of `columns`."""
+    if is_workbook(path):
+        return _workbook_rows(path, columns)
     text = read_text(path)
     if path.suffix.lower() in JSON_SUFFIXES or re.match(r'\s*(\[\s*)?\{\s*"', text):
         return _json_rows(path, text)
@@ -93,7 +115,7 @@ def read_rows(path: Path, columns: Collection[str]) -> Iterator[Row]:
 
 def column_name(cell: str) -> str:
     """`Start time (s)` as `start_time`."""
-    return re.sub(r"[\s_-]+", "_", re.sub(r"\(.*\)", "", cell).strip().lower())
+    return re.sub(r"[\s_-]+", "_", re.sub(r"\([^()]*\)", "", cell).strip().lower())
 
 
 def record_row(place: str, record: Any) -> Row:
@@ -124,48 +146,84 @@ def _json_rows(path: Path, text: str) -> Iterator[Row]:
         line += text.count("\n", found.start(), position)
 
 
-def _find_header(path: Path, file: io.StringIO, columns: Collection[str]) -> tuple[int, str]:
-    """The header's line, from 0, and its delimiter."""
-    lines = [line[:10_000] for line in islice(file, MAX_LINES_ABOVE_HEADER)]
-    matches = {
-        (number, delimiter): len(
-            {column_name(cell.strip(' "')) for cell in line.split(delimiter)} & set(columns)
-        )
-        for number, line in enumerate(lines)
-        for delimiter in DELIMITERS
-    }
-    if not any(matches.values()):
-        first = next((line.strip() for line in lines if line.strip()), None)
-        found = "The file is empty" if first is None else f"Its first line is {first[:200]!r}"
-        raise InputError(
-            f"{path}: no header names a column such as {' or '.join(islice(columns, 2))}. {found}."
-        )
-    return max(matches, key=matches.__getitem__)
+def _named(cells: Iterable[str], columns: Collection[str]) -> int:
+    """How many of `columns` these cells name."""
+    return len({column_name(cell[:MAX_HEADER_CHARACTERS].strip(' "')) for cell in cells} & set(columns))
+
+
+def _no_header(path: Path, lines: Iterable[str], columns: Collection[str]) -> InputError:
+    first = next((line.strip() for line in lines if line.strip()), None)
+    found = "The file is empty" if first is None else f"Its first line is {first[:200]!r}"
+    return InputError(f"{path}: no header names a column such as {' or '.join(islice(columns, 2))}. {found}.")
 
 
 def _table_rows(path: Path, text: str, columns: Collection[str]) -> Iterator[Row]:
     file = io.StringIO(text)
-    above, delimiter = _find_header(path, file, columns)
+    lines = [line[:MAX_HEADER_CHARACTERS] for line in islice(file, MAX_LINES_ABOVE_HEADER)]
+    matches = {
+        (number, delimiter): _named(line.split(delimiter), columns)
+        for number, line in enumerate(lines)
+        for delimiter in DELIMITERS
+    }
+    if not any(matches.values()):
+        raise _no_header(path, lines, columns)
+    above, delimiter = max(matches, key=matches.__getitem__)
     file.seek(0)
     reader = csv.reader(islice(file, above, None), delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = above + 1
-    try:
-        header = next(reader)
-        names = [column_name(cell) for cell in header]
-        for name in {name for name in names if name in columns and names.count(name) > 1}:
-            raise InputError(f"{path}, line {line}: two columns are named {name}. Rename or remove one.")
-        line = above + reader.line_num + 1
-        for cells in reader:
-            if any(cell.strip() for cell in cells[len(names) :]):
+
+    def placed() -> Iterator[tuple[str, list[str]]]:
+        place = f"{path}, line {above + 1}"
+        try:
+            for cells in reader:
+                yield place, cells
+                place = f"{path}, line {above + reader.line_num + 1}"
+        except csv.Error as error:
+            if "field limit" in str(error):
                 raise InputError(
-                    f"{path}, line {line}: {len(cells)} cells under {len(names)} columns. "
-                    f"Put text that holds {delimiter!r} in double quotes."
-                )
-            if any(cell.strip() for cell in cells) and cells != header:
-                cells += [""] * (len(names) - len(cells))
-                yield Row(f"{path}, line {line}", dict(zip(names, cells, strict=False)), delimiter == ";")
-            line = above + reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(
-            f'{path}, line {line}: {error}. Close every quote, and write a quote inside quoted text as "".'
-        ) from error
+                    f"{place}: a cell is longer than {csv.field_size_limit():,} characters. "
+                    "Shorten it, or close the quote that it begins with."
+                ) from error
+            raise InputError(
+                f'{place}: {error}. Close every quote, and write a quote inside quoted text as "".'
+            ) from error
+
+    return _under_header(placed(), columns, delimiter)
+
+
+def _workbook_rows(path: Path, columns: Collection[str]) -> Iterator[Row]:
+    """Those of the sheet whose header names most of `columns`."""
+    _require_file(path)
+    sheets = workbook.read_sheets(path)
+    matches = {
+        (title, at): _named(cells, columns)
+        for title, rows in sheets.items()
+        for at, (_, cells) in enumerate(rows[:MAX_LINES_ABOVE_HEADER])
+    }
+    if not any(matches.values()):
+        raise _no_header(path, (",".join(rows[0][1]) for rows in sheets.values() if rows), columns)
+    title, at = max(matches, key=matches.__getitem__)
+    # Sheets of data may differ in their optional columns, so any that names two is a rival.
+    enough = min(2, matches[title, at])
+    for other in (other for (other, _), count in matches.items() if count >= enough and other != title):
+        raise InputError(f"{path}: the sheets {title} and {other} both fit. Hide one, or save one as CSV.")
+    width = len(sheets[title][at][1])  # what stands beside the table is a remark
+    rows = ((f"{path}, sheet {title}, row {number}", cells[:width]) for number, cells in sheets[title][at:])
+    return _under_header(rows, columns, ",")
+
+
+def _under_header(
+    lines: Iterator[tuple[str, list[str]]], columns: Collection[str], delimiter: str
+) -> Iterator[Row]:
+    place, header = next(lines)
+    names = [column_name(cell) for cell in header]
+    for name in {name for name in names if name in columns and names.count(name) > 1}:
+        raise InputError(f"{place}: two columns are named {name}. Rename or remove one.")
+    for place, cells in lines:
+        if any(cell.strip() for cell in cells[len(names) :]):
+            raise InputError(
+                f"{place}: {len(cells)} cells under {len(names)} columns. "
+                f"Put text that holds {delimiter!r} in double quotes."
+            )
+        if any(cell.strip() for cell in cells) and cells != header:
+            cells += [""] * (len(names) - len(cells))
+            yield Row(place, dict(zip(names, cells, strict=False)), delimiter == ";")

@@ -12,7 +12,8 @@ END_TOLERANCE_SECONDS = 1.0
 """Annotations often round a clip's end up; one further past the video's end is a mistake."""
 
 _EPSILON_SECONDS = 1e-6
-_REORDER_MARGIN_SECONDS = 5.0
+REORDER_MARGIN_SECONDS = 5.0
+"""No frame is stored this far from where it is shown."""
 
 
 @dataclass(frozen=True)
@@ -25,43 +26,51 @@ class Timeline:
     stamps: list[int] | None
     """Each frame's timestamp in the stream, or None where frames can only be counted."""
     keyframes: list[int]
+    is_partial: bool = False
+    """Whether the scan stopped where it was asked to, before the end."""
+    damage: str = ""
+    """Why the file ends before it should."""
 
     @classmethod
     def read(cls, container: InputContainer, stream: VideoStream, until_seconds: float | None) -> "Timeline":
         """Scan the packets, without decoding them, to the end or to just past `until_seconds`."""
         tick = float(stream.time_base or 0)
         period = 1 / float(stream.guessed_rate or stream.average_rate or 25)
-        # AVI stores no display times, and FFmpeg's guesses are wrong when frames are reordered.
-        stamped = container.format.name != "avi"
+        # AVI stores no display times, and MPEG-PS only some. FFmpeg's guesses fail on reordered frames.
+        stamped = container.format.name not in ("avi", "mpeg")
         packets: list[tuple[int, int]] = []
-        keyframes, seen = [], 0
+        keyframes, seen, is_partial = [], 0, False
         for packet in container.demux(stream):
             if not packet.size:
                 continue
             seen += 1
             stamped &= packet.pts is not None
             stamp = packet.pts if stamped else packet.dts
-            if stamp is None:
-                stamp = packets[-1][0] + round(period / tick) if packets else 0
+            if stamp is None or container.format.name == "mpeg":
+                stamp = packets[-1][0] + (packets[-1][1] or round(period / tick)) if packets else 0
             if packet.is_keyframe:
                 keyframes.append(stamp)
             if keyframes and not packet.is_discard:
                 packets.append((stamp, packet.duration or 0))
-                if until_seconds and (stamp - packets[0][0]) * tick > until_seconds + _REORDER_MARGIN_SECONDS:
+                if until_seconds and (stamp - packets[0][0]) * tick > until_seconds + REORDER_MARGIN_SECONDS:
+                    is_partial = True
                     break
-        else:
-            if "mp4" in container.format.name and seen < 0.8 * stream.frames:
-                raise InputError(f"the file is cut short: it holds {seen} of its {stream.frames} frames")
+        damage = ""
+        if not is_partial and "mp4" in container.format.name and seen < 0.8 * stream.frames:
+            damage = f"the file is cut short: it holds {seen} of its {stream.frames} frames"
         # Frames shown before the first keyframe refer to pictures that are not in the file.
         packets = sorted(packet for packet in packets if packet[0] >= keyframes[0])
         if not packets:
-            raise InputError("it holds no frames")
+            raise InputError(damage or "it holds no frames")
         seconds = [(stamp - packets[0][0]) * tick for stamp, _ in packets]
         duration = seconds[-1] + (packets[-1][1] * tick or period)
-        return cls(seconds, duration, [stamp for stamp, _ in packets] if stamped else None, sorted(keyframes))
+        stamps = [stamp for stamp, _ in packets] if stamped else None
+        return cls(seconds, duration, stamps, sorted(keyframes), is_partial, damage)
 
     def choose(self, count: int, start: float | None, end: float | None) -> list[int]:
         """The frames on show in the middle of `count` equal parts of a stretch."""
+        if self.damage and (end is None or end + REORDER_MARGIN_SECONDS >= self.seconds[-1]):
+            raise InputError(self.damage)
         start, end = start or 0.0, self.duration_seconds if end is None else end
         if start >= self.duration_seconds or end > self.duration_seconds + END_TOLERANCE_SECONDS:
             edge = f"starts at {start:g}" if start >= self.duration_seconds else f"ends at {end:g}"

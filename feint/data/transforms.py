@@ -1,5 +1,6 @@
 """From stored or decoded frames to a model's input: one path for training and inference."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from feint.data.video import decode
+from feint.data.decoding import decode
 from feint.records import Clip
 
 CLIP_MEAN = (0.48145466, 0.4578275, 0.40821073)
@@ -48,6 +49,10 @@ class Preprocessing:
         statistics = torch.tensor([self.mean, self.std]).to(frames.device, non_blocking=True)
         mean, std = 255 * statistics[..., None, None]
         return (frames - mean).div_(std)
+
+    def prepare(self, clips: Iterable[np.ndarray], device: torch.device) -> Tensor:
+        """Decoded (T, H, W, 3) clips of any sizes as a model's (B, T, 3, size, size) input."""
+        return self.normalise(torch.stack([self.resize(as_tensor(clip)) for clip in clips]).to(device))
 
 
 def as_tensor(frames: np.ndarray) -> Tensor:

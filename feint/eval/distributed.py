@@ -6,10 +6,9 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, TypeVar
 
-import torch
 from torch import distributed
 
-from feint.config.launcher import launched_part, local_rank
+from feint.config.launcher import launched_part
 from feint.errors import InputError
 from feint.records import WHOLE, Part
 
@@ -47,13 +46,6 @@ def launcher_address() -> str:
     slurm = SLURMEnvironment(auto_requeue=False)
     first_node = slurm.resolve_root_node_address(os.environ["SLURM_STEP_NODELIST"])
     return f"tcp://{os.environ.get('MASTER_ADDR', first_node)}:{slurm.main_port}"
-
-
-def local_device() -> torch.device:
-    """This process's GPU, or the CPU where there is none."""
-    if not torch.cuda.is_available():
-        return torch.device("cpu")
-    return torch.device("cuda", local_rank() % torch.cuda.device_count())
 
 
 def merged(mine: dict[Key, Value], part: Part) -> dict[Key, Value]:

@@ -5,21 +5,25 @@ Batches are laid out before they are dealt to ranks, so each vector is the same 
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import groupby, islice
-from typing import NamedTuple, TypeVar
+from itertools import groupby
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
+from more_itertools import chunked
+from torch import Tensor
 
 from feint.data.clips import Clips
-from feint.data.transforms import as_tensor
-from feint.eval.distributed import local_device, merged
+from feint.device import local_device
+from feint.eval.distributed import merged
 from feint.eval.ranks import as_array
-from feint.models.encoder import TEXTS_PER_BATCH, VideoTextEncoder
+from feint.models.encoder import TEXTS_PER_BATCH, VideoTextEncoder, unit
+from feint.models.towers import TwoTowers
 from feint.progress import track
 from feint.records import Part, Unreadable
 
 Item = TypeVar("Item")
+Encoded = Mapping[object, np.ndarray | Unreadable]
 
 FRAME_CONTROLS = ("shuffled_frames", "one_frame")
 
@@ -46,29 +50,61 @@ def frame_orders(count: int) -> list[list[int]]:
 
 
 def encode_clips(
-    model: VideoTextEncoder, jobs: Mapping[object, Job], batch_size: int, part: Part, description: str
-) -> dict[object, np.ndarray | Unreadable]:
-    """For each job, (1, D) or with controls (3, D) embeddings, or the reason there are none."""
+    models: Mapping[str, VideoTextEncoder], jobs: Mapping[object, Job], batch_size: int, part: Part
+) -> dict[str, Encoded]:
+    """By model and job, (1, D) or with controls (3, D) embeddings, or the reason there are none."""
+    encoded: dict[str, Encoded] = {}
+    for label, model in models.items():
+        if label not in encoded:
+            twins = [
+                other
+                for other in models
+                if other != label and isinstance(model, TwoTowers) and model.is_twin(models[other])
+            ]
+            encoded |= _encode_together(
+                {name: models[name] for name in (label, *twins)}, jobs, batch_size, part
+            )
+    return encoded
+
+
+def _encode_together(
+    models: Mapping[str, VideoTextEncoder], jobs: Mapping[object, Job], batch_size: int, part: Part
+) -> dict[str, Encoded]:
+    """One model, or several that share the decoding and all the layers below their heads."""
+    first, *twins = models.values()
     keys = [[key for key, job in jobs.items() if job.controls == controls] for controls in (True, False)]
-    batches = _dealt([batch for group in keys for batch in _batched(group, batch_size)], part)
-    preprocessing, orders = model.preprocessing, frame_orders(model.preprocessing.frames)
+    batches = _dealt([batch for group in keys for batch in chunked(group, batch_size)], part)
+    preprocessing, orders = first.preprocessing, frame_orders(first.preprocessing.frames)
     decoded = _frames(
         (jobs[key] for batch in batches for key in batch), preprocessing.frames, preprocessing.size
     )
-    encoded: dict[object, np.ndarray | Unreadable] = {}
-    with _ready(model) as device:
-        for batch in track(batches, description, len(batches)):
-            readable = {}
-            for key, frames in zip(batch, islice(decoded, len(batch)), strict=True):
-                if isinstance(frames, Unreadable):
-                    encoded[key] = frames
-                else:
-                    readable[key] = preprocessing.resize(as_tensor(frames))
-            if readable:
-                pixels = preprocessing.normalise(torch.stack(list(readable.values())).to(device))
-                vectors = model.encode_orders(pixels, orders if jobs[batch[0]].controls else orders[:1])
-                encoded |= dict(zip(readable, as_array(vectors).swapaxes(0, 1), strict=True))
-    return merged(encoded, part)
+    encoded: dict[object, Any] = {}
+    with _ready(first, *twins) as device:
+        for batch in track(batches, f"Encoding clips ({', '.join(models)})", len(batches)):
+            encoded |= zip(batch, decoded, strict=False)
+            if readable := [key for key in batch if not isinstance(encoded[key], Unreadable)]:
+                pixels = preprocessing.prepare((encoded[key] for key in readable), device)
+                vectors = _embedded(first, twins, pixels, orders if jobs[batch[0]].controls else orders[:1])
+                encoded |= zip(readable, as_array(vectors).transpose(2, 0, 1, 3), strict=True)
+    encoded = merged(encoded, part)
+    return {
+        label: {key: found if isinstance(found, Unreadable) else found[at] for key, found in encoded.items()}
+        for at, label in enumerate(models)
+    }
+
+
+def _embedded(
+    first: Any, twins: Sequence[VideoTextEncoder], pixels: Tensor, orders: list[list[int]]
+) -> Tensor:
+    """(models, orders, clips, D), unit length."""
+    if not twins:
+        return first.encode_orders(pixels, orders)[None]
+    indices = torch.tensor(orders)[:, None]
+    pieces = [
+        first.embed_orders_with(twins, clips, indices.expand(-1, len(clips), -1))
+        for clips in pixels.split(first.clips_per_batch)
+    ]
+    return unit(torch.cat(pieces, 2))
 
 
 def encode_texts(
@@ -76,13 +112,13 @@ def encode_texts(
 ) -> dict[str, np.ndarray]:
     """Each text's embedding. Texts that the model cannot tell apart share one, so that they tie exactly."""
     tokens_of = {}
-    for batch in _batched(list(dict.fromkeys(texts)), TEXTS_PER_BATCH):
+    for batch in chunked(dict.fromkeys(texts), TEXTS_PER_BATCH):
         tokens = model.tokenize(batch)
         for text, ids, length in zip(batch, tokens.ids.numpy(), tokens.lengths.tolist(), strict=True):
             tokens_of[text] = ids[:length].tobytes()
     spelling = {tokens: text for text, tokens in tokens_of.items()}
     # Sorted, captions that share a prefix meet in one batch, where a model may compute it once.
-    batches = _dealt(_batched(sorted(spelling), TEXTS_PER_BATCH), part)
+    batches = _dealt(chunked(sorted(spelling), TEXTS_PER_BATCH), part)
     encoded: dict[bytes, np.ndarray] = {}
     with _ready(model):
         for keys in track(batches, description, len(batches)):
@@ -98,21 +134,19 @@ def _frames(jobs: Iterable[Job], count: int, size: int) -> Iterator[np.ndarray |
         yield from clips.frames([job.number for job in run], count, size)
 
 
-def _batched(items: list[Item], size: int) -> list[list[Item]]:
-    return [items[first : first + size] for first in range(0, len(items), size)]
-
-
-def _dealt(batches: list[Item], part: Part) -> list[Item]:
+def _dealt(batches: Iterable[Item], part: Part) -> list[Item]:
     return [batch for number, batch in enumerate(batches) if part.owns(number)]
 
 
 @contextmanager
-def _ready(model: VideoTextEncoder) -> Iterator[torch.device]:
-    """Lend the model to this rank's device, so that only one model at a time takes its memory."""
-    home, training, device = model.device, model.training, local_device()
-    model.to(device).eval()
+def _ready(*models: VideoTextEncoder) -> Iterator[torch.device]:
+    """Lend models to this rank's device, so that they take its memory only while they run."""
+    before, device = [(model.device, model.training) for model in models], local_device()
+    for model in models:
+        model.to(device).eval()
     try:
         with torch.no_grad():
             yield device
     finally:
-        model.to(home).train(training)
+        for model, (home, training) in zip(models, before, strict=True):
+            model.to(home).train(training)

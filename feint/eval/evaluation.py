@@ -11,7 +11,7 @@ from feint.config.evaluation import EvalConfig
 from feint.data.clips import Clips
 from feint.errors import InputError
 from feint.eval.benchmark import Benchmark, Embeddings
-from feint.eval.encoding import FRAME_CONTROLS, Job, encode_clips, encode_texts
+from feint.eval.encoding import FRAME_CONTROLS, Encoded, Job, encode_clips, encode_texts
 from feint.eval.figures import as_json, compared
 from feint.eval.protocol import describe_model, describe_set
 from feint.eval.ranks import finite
@@ -23,8 +23,6 @@ from feint.records import WHOLE, Clip, Part, Unreadable
 
 if TYPE_CHECKING:
     from feint.negatives.teacher import Teacher
-
-Encoded = Mapping[object, np.ndarray | Unreadable]
 
 
 @dataclass(frozen=True)
@@ -67,10 +65,7 @@ def evaluate(
             controls = config.frame_controls and bool(clips.samples[number].questions)
             if controls or clips.source(number) not in jobs:
                 jobs[clips.source(number)] = Job(clips, number, controls)
-    videos = {
-        label: encode_clips(model, jobs, config.batch_size, part, f"Encoding clips ({label})")
-        for label, model in loaded.items()
-    }
+    videos = encode_clips(loaded, jobs, config.batch_size, part)
     found = {name: _found(clips, numbers[name], videos, config, likelihoods) for name, clips in sets.items()}
     wanted = [text for test in found.values() for text in test.benchmark.texts]
     texts = {

@@ -12,10 +12,10 @@ from feint.eval import table
 from feint.eval.cases import find_cases
 from feint.eval.charts import histogram, line_chart, read_curves
 from feint.eval.figures import Figures, look_up
-from feint.eval.pages import render
 from feint.eval.results import Results, SetResult
 from feint.eval.verdict import cautions, findings
 from feint.files import write_text
+from feint.pages import render
 
 # These stay apart for colour-blind readers, on light and dark grounds.
 COLOURS = ("#e08a2e", "#3b76e8", "#1fa385", "#c565b0", "#8a6fdf", "#8c9a2b")

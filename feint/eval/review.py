@@ -12,10 +12,10 @@ from feint.data.folder import VideoFolder
 from feint.data.ids import video_key
 from feint.errors import InputError
 from feint.eval.browser_clips import write_clips
-from feint.eval.pages import render
 from feint.files import atomic, digest, refuse_overwrite, write_text
 from feint.negatives.candidates import slots
 from feint.negatives.tagger import tag
+from feint.pages import render
 from feint.progress import note, track
 from feint.records import Clip, Question, Sample
 

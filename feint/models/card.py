@@ -9,8 +9,8 @@ from typing import Any
 import yaml
 
 from feint.files import read_json, write_json, write_text
+from feint.hub import HUB_NAME
 from feint.models.encoder import VideoTextEncoder
-from feint.models.hub import HUB_NAME
 
 CARD, PROVENANCE = "README.md", "provenance.json"
 

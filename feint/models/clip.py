@@ -3,6 +3,7 @@
 That gives them the prefix tree and the cut at any layer, and spares the import of transformers.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -115,20 +116,17 @@ class XClipTower(ClipTower):
         super().__init__(vision, embedding, Integration(to_stack(vision, "mit_"), vision["num_frames"]))
         self.frame_count = vision["num_frames"]
 
-    def embed_orders(self, frames: Tensor, orders: Tensor) -> Tensor:
+    def below_head(self, frames: Tensor, orders: Tensor) -> Iterator[Tensor]:
         """Messages depend on which frames there are, but not on their order or on even repetition."""
         head, count, whole = self.end - 1, frames.shape[1], None
-        embeddings = []
         for order in orders:
             if (order == order[:, :1]).all():
-                features = self(reorder(frames, order[:, :1]), 0, head).expand(-1, order.shape[1], -1, -1)
+                yield self(reorder(frames, order[:, :1]), 0, head).expand(-1, order.shape[1], -1, -1)
             elif order.shape[1] == count and (order.sort().values == torch.arange(count)).all():
                 whole = self(frames, 0, head) if whole is None else whole
-                features = reorder(whole, order)
+                yield reorder(whole, order)
             else:
-                features = self(reorder(frames, order), 0, head)
-            embeddings.append(self.head(features))
-        return torch.stack(embeddings)
+                yield self(reorder(frames, order), 0, head)
 
 
 def to_stack(section: dict[str, Any], prefix: str = "") -> Stack:

@@ -3,21 +3,24 @@
 import hashlib
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
+from more_itertools import chunked
 from torch import Tensor, nn
 from torch.nn import functional
 
 from feint.config.fields import TrainedLayers
-from feint.data.transforms import Preprocessing, read_frames
+from feint.data.decoding import decode_clips, readable
+from feint.data.transforms import Preprocessing
 from feint.errors import InputError
 from feint.files import digest
 from feint.models.tokens import ClipTokenizer, Tokens
+from feint.records import Clip, Unreadable
 
 __all__ = ["Order", "Tokens", "TowerName", "VideoTextEncoder", "reorder", "unit", "weights_digest"]
 
@@ -151,7 +154,7 @@ class VideoTextEncoder(nn.Module, ABC):
             return self.encode_text([""])[:0]
         # Sorting brings shared prefixes together, and equal texts get exactly equal vectors.
         distinct = sorted(set(texts))
-        batches = (distinct[i : i + TEXTS_PER_BATCH] for i in range(0, len(distinct), TEXTS_PER_BATCH))
+        batches = chunked(distinct, TEXTS_PER_BATCH)
         vectors = torch.cat([self.embed_tokens(self.tokenize(batch).to(self.device)) for batch in batches])
         row = {text: index for index, text in enumerate(distinct)}
         return unit(vectors)[[row[text] for text in texts]]
@@ -163,16 +166,18 @@ class VideoTextEncoder(nn.Module, ABC):
         for path in paths:
             if not Path(path).is_file():
                 raise InputError(f"{path} is not a file.")
-        vectors = [] if paths else [self.encode_text([])]
-        for start in range(0, len(paths), self.clips_per_batch):
-            batch = paths[start : start + self.clips_per_batch]
-            clips = [
-                self.preprocessing.resize(read_frames(path, self.preprocessing.frames)) for path in batch
-            ]
-            vectors.append(
-                self.encode_frames(self.preprocessing.normalise(torch.stack(clips).to(self.device)))
-            )
-        return torch.cat(vectors)
+        clips = ((Path(path), Clip(str(path))) for path in paths)
+        decoded = decode_clips(clips, self.preprocessing.frames, self.preprocessing.size)
+        vectors = list(self.encode_decoded(map(readable, decoded, map(Path, paths))))
+        return torch.stack(vectors) if vectors else self.encode_text([])
+
+    @torch.no_grad()
+    def encode_decoded(self, clips: Iterable[Any]) -> Iterator[Any]:
+        """The (D,) unit-length embedding of each uint8 (T, H, W, 3) array. An `Unreadable` passes through."""
+        for batch in chunked(clips, self.clips_per_batch):
+            if arrays := [clip for clip in batch if not isinstance(clip, Unreadable)]:
+                vectors = iter(self.encode_frames(self.preprocessing.prepare(arrays, self.device)))
+            yield from (clip if isinstance(clip, Unreadable) else next(vectors) for clip in batch)
 
     def encode_frames(self, frames: Tensor) -> Tensor:
         """(B, D) unit-length embeddings of normalised float (B, T, 3, H, W) frames.

@@ -7,11 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from feint import hub
 from feint.config.export import ExportConfig
 from feint.errors import InputError
 from feint.files import atomic
 from feint.imports import require_extra
-from feint.models import folder, foreign, hub, onnx
+from feint.models import folder, foreign, onnx
 from feint.models.card import write_card
 from feint.models.encoder import VideoTextEncoder
 from feint.models.flow_stream import FlowStream

@@ -125,10 +125,10 @@ def clip_fields(frames: Tensor, preprocessing: Preprocessing) -> Tensor:
         raise InputError(
             "A flow stream runs OpenCV, which an exported graph cannot hold. Export a model folder."
         )
-    return _clip_fields(frames, preprocessing)
+    # As a decorator this would import the compiler, a second's work, for every model that feint loads.
+    return torch.compiler.disable(_clip_fields)(frames, preprocessing)
 
 
-@torch.compiler.disable
 @torch.no_grad()
 def _clip_fields(frames: Tensor, preprocessing: Preprocessing) -> Tensor:
     fields = torch.zeros(len(frames), *FIELDS)

@@ -1,6 +1,7 @@
 """InternVideo1: CLIP on each frame, and global blocks in which one query gathers the whole clip."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 
 from feint.data.transforms import Preprocessing
 from feint.models import names
+from feint.models.depthwise import DepthwiseConv3d
 from feint.models.encoder import reorder
 from feint.models.layers import (
     FrameStem,
@@ -52,7 +54,7 @@ class GlobalBlock(nn.Module):
     def __init__(self, stack: Stack) -> None:
         super().__init__()
         # The only part of the model that sees the order of frames.
-        self.motion = nn.Conv3d(stack.width, stack.width, 3, padding=1, groups=stack.width)
+        self.motion = DepthwiseConv3d(stack.width)
         self.token_norm = stack.norm()
         self.norm1 = stack.norm()
         self.attention = PoolingAttention(stack.width, stack.heads, stack.width)
@@ -105,9 +107,12 @@ class InternVideoTower(VideoTower):
         states = self._states([self.stem(x)] if start == 0 else list(x.unbind(1)), start, stop)
         return self.head(states, self.run) if stop == self.end else torch.stack(states, 1)
 
-    def embed_orders(self, frames: Tensor, orders: Tensor) -> Tensor:
+    def below_head(self, frames: Tensor, orders: Tensor) -> Iterator[list[Tensor]]:
         states = self._states([self.stem(frames)], 0, self.end)
-        return torch.stack([self.head([reorder(x, order) for x in states], self.run) for order in orders])
+        return ([reorder(x, order) for x in states] for order in orders)
+
+    def through_head(self, features: list[Tensor]) -> Tensor:
+        return self.head(features, self.run)
 
     def _states(self, states: list[Tensor], start: int, stop: int) -> list[Tensor]:
         for index in self.layer_range(start, stop):

@@ -21,7 +21,7 @@ class _QuickGelu(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, x: Tensor) -> Tensor:
-        context.save_for_backward(scaled := 1.702 * x)
+        context.save_for_backward(scaled := x.mul_(1.702))
         return functional.silu(scaled).div_(1.702)
 
     @staticmethod
@@ -31,7 +31,9 @@ class _QuickGelu(torch.autograd.Function):
 
 
 def quick_gelu(x: Tensor) -> Tensor:
-    """x·σ(1.702x) through the fused SiLU kernel; overwrites `x` where no gradient needs it."""
+    """x·σ(1.702x) through the fused SiLU kernel. It overwrites `x`, a linear layer's output."""
+    if torch.compiler.is_compiling():  # which fuses the plain formula itself
+        return x * torch.sigmoid(1.702 * x)
     if x.requires_grad:
         return _QuickGelu.apply(x)
     return functional.silu(x.mul_(1.702), inplace=True).div_(1.702)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from feint.errors import InputError, suggestion
 from feint.files import read_json
+from feint.hub import HUB_NAME, model_folder
 from feint.models import clip, folder, foreign, official
 from feint.models.encoder import VideoTextEncoder
 from feint.models.flow_stream import FlowStream
-from feint.models.hub import HUB_NAME, model_folder
 from feint.models.initialisation import described_by
 from feint.models.scratch import internvideo_from_clip
 from feint.models.towers import TwoTowers

@@ -6,8 +6,8 @@ from pathlib import Path
 from types import ModuleType
 
 from feint.errors import InputError
+from feint.hub import hub_file
 from feint.models import internvideo, internvideo2, names, viclip
-from feint.models.hub import hub_file
 from feint.models.initialisation import blank, described_by
 from feint.models.towers import TwoTowers
 from feint.models.weights import Weights, read_weights

@@ -23,6 +23,7 @@ from feint.models.temporal import TemporalHead
 from feint.models.towers import TwoTowers
 from feint.models.weights import read_folder_weights, refuse_mismatch, require_match
 from feint.models.wrapped import PretrainedTokenizer, WrappedImages, WrappedText
+from feint.text_models import without_progress_bars
 
 MAX_TEXT_TOKENS = 77
 # Where image-text models keep their last linear layer, which becomes part of the tower's head.
@@ -221,7 +222,7 @@ def _without_code(settings: dict[str, Any]) -> dict[str, Any]:
 
 def _from_pretrained(folder: Path, config: Any, whole: bool) -> Any:
     """Strictly, except that a text model may lack its pooler and carry task heads unless `whole`."""
-    with _readable(folder):
+    with _readable(folder), without_progress_bars():
         model, found = AutoModel.from_pretrained(
             folder,
             config=config,

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from feint.errors import InputError
-from feint.models.hub import hub_file
+from feint.hub import hub_file
 
 CLIP_TOKENIZER_REPOSITORY = "microsoft/xclip-base-patch32"
 CLIP_VOCABULARY = 49408

@@ -1,7 +1,8 @@
 """Towers that can be cut into a frozen trunk and a trained top, and the encoder made of two."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -101,10 +102,13 @@ class VideoTower(Tower):
             x = self.run(self.layers[index], x, index == self.depth - 1)
         return self.head(x) if stop == self.end else x
 
-    def embed_orders(self, frames: Tensor, orders: Tensor) -> Tensor:
-        """By default the layers are taken to see each frame alone, so only the head runs again."""
+    def below_head(self, frames: Tensor, orders: Tensor) -> Iterator[Any]:
+        """The head's input for each order. By default the layers see each frame alone, and so run once."""
         features = self(frames, 0, self.end - 1)
-        return torch.stack([self(reorder(features, order), self.end - 1, self.end) for order in orders])
+        return (reorder(features, order) for order in orders)
+
+    def through_head(self, features: Any) -> Tensor:
+        return self.head(features)
 
 
 class JointTower(VideoTower):
@@ -112,8 +116,8 @@ class JointTower(VideoTower):
 
     drops_patches = True
 
-    def embed_orders(self, frames: Tensor, orders: Tensor) -> Tensor:
-        return torch.stack([self(reorder(frames, order), 0, self.end) for order in orders])
+    def below_head(self, frames: Tensor, orders: Tensor) -> Iterator[Tensor]:
+        return (self(reorder(frames, order), 0, self.end - 1) for order in orders)
 
 
 def _drop_patches(tokens: Tensor, share: float) -> Tensor:
@@ -166,8 +170,27 @@ class TwoTowers(VideoTextEncoder):
         return self.text(None, 0, self.text.end, tokens)[:, 0]
 
     def embed_orders(self, frames: Tensor, orders: Tensor) -> Tensor:
+        return self.embed_orders_with([], frames, orders)[0]
+
+    def embed_orders_with(self, twins: Sequence["TwoTowers"], frames: Tensor, orders: Tensor) -> Tensor:
+        """(1 + twins, V, B, D): `embed_orders` of this model and of others that `is_twin` of it."""
         self._require_frames(orders.shape[-1])
-        return self.video.embed_orders(self._cast(frames), orders)
+        embeddings = [
+            torch.stack([model.video.through_head(features) for model in (self, *twins)])
+            for features in self.video.below_head(self._cast(frames), orders)
+        ]
+        return torch.stack(embeddings, 1)
+
+    def is_twin(self, other: VideoTextEncoder) -> bool:
+        """Whether the video towers differ only in their heads, as before and after the default finetuning."""
+        if type(self) is not TwoTowers or type(other) is not TwoTowers:
+            return False
+        design = attrgetter("family", "architecture", "preprocessing")
+        ours, theirs = self.video.state_dict(), other.video.state_dict()
+        return (design(self), ours.keys()) == (design(other), theirs.keys()) and all(
+            name.startswith("head.") or torch.equal(tensor, theirs[name].to(tensor.device))
+            for name, tensor in ours.items()
+        )
 
     def freeze(self, video: TrainedLayers, text: TrainedLayers) -> None:
         self.video.place_cut(video, "video")

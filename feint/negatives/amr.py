@@ -7,15 +7,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from more_itertools import chunked
+
 from feint.config.negatives import NegativesConfig
 from feint.errors import InputError
 from feint.files import digest, file_digest
 from feint.imports import require_extra
 from feint.journal import Journal, cache_folder
-from feint.llm import loading
 from feint.negatives.alignment import align
 from feint.negatives.parsing import Parse, screen
 from feint.progress import track
+from feint.text_models import loading
 
 SENTENCE = re.compile(r"^#.*?::snt (.*?)(?: ::\w.*)?$", re.MULTILINE)
 CAPTIONS_PER_SAVE = 512
@@ -82,9 +84,8 @@ class AmrParser:
     def _infer(self, captions: set[str]) -> None:
         self.journal.refresh()
         new = sorted(captions - self.journal.entries.keys(), key=lambda caption: (len(caption), caption))
-        starts = range(0, len(new), CAPTIONS_PER_SAVE)
-        for start in track(starts, "Parsing to AMR", len(starts)):
-            batch = new[start : start + CAPTIONS_PER_SAVE]
+        batches = list(chunked(new, CAPTIONS_PER_SAVE))
+        for batch in track(batches, "Parsing to AMR", len(batches)):
             for caption, graph in zip(batch, self._model.parse_sents(batch, add_metadata=False), strict=True):
                 self.journal.save(caption, graph)
 
@@ -93,12 +94,12 @@ class AmrParser:
         # amrlib's own loader imports whichever module the folder's metadata names.
         from amrlib.models.parse_xfm.inference import Inference
 
-        from feint.negatives.batching import device
+        from feint.device import local_device
 
         logging.getLogger("amrlib").setLevel(logging.CRITICAL)  # a bad graph is counted, not logged
         with loading(str(self.folder), "parse_xfm model of amrlib"):
             try:
-                return Inference(str(self.folder), device=str(device()), batch_size=32)
+                return Inference(str(self.folder), device=str(local_device()), batch_size=32)
             except (AttributeError, KeyError) as error:
                 raise ValueError("its config.json has no parse_amr settings.") from error
 

@@ -1,13 +1,10 @@
-"""What the models of this package share: the device, and batches without padding."""
+"""Batches of texts that need no padding."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import torch
-
-
-def device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+from more_itertools import chunked
 
 
 def equal_length_batches(lengths: Sequence[int]) -> Iterator[list[int]]:
@@ -18,4 +15,4 @@ def equal_length_batches(lengths: Sequence[int]) -> Iterator[list[int]]:
         by_length[length].append(row)
     for length, rows in sorted(by_length.items()):
         size = max(1, batch_tokens // max(length, 1))
-        yield from (rows[start : start + size] for start in range(0, len(rows), size))
+        yield from chunked(rows, size)

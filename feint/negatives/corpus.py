@@ -4,7 +4,7 @@ from contextlib import nullcontext
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
@@ -17,6 +17,9 @@ from feint.negatives.census import draw, items_of
 from feint.negatives.preflight import check_files
 from feint.progress import note
 from feint.records import WHOLE, Part
+
+if TYPE_CHECKING:
+    from feint.negatives.selection import Selector
 
 METHOD_VERSION = 3
 """Raised whenever the same settings would give other negatives."""
@@ -65,24 +68,26 @@ def write_corpus(dataset: Dataset, settings: NegativesConfig, part: Part = WHOLE
     if name in dataset.corpora:
         return name
     writer = CorpusWriter(dataset, name, identity(settings))
-    if pending := writer.pending(part):
-        check_files(settings)
-        from feint.negatives.selection import Selector
-
-        sample = draw(dataset.samples()) if settings.selection else []
-        # Parallel jobs take turns on the sample where the first one's results are saved for the rest.
-        saved = settings.generator == "chat" or (settings.parser_name == "amr" and settings.amr_model)
-        with (
-            FileLock(cache_folder(settings.cache) / f"{name}-{dataset.digest}.lock")
-            if saved
-            else nullcontext()
-        ):
-            selector = Selector(settings, sample)
+    with writer.claimed(part):
+        if pending := writer.pending(part):
+            selector = _selector(dataset, settings)
         for done, shard in enumerate(pending, start=1):
             samples = list(dataset.samples(shard))
             negatives, counts = selector.negatives(items_of(samples))
             remaining = iter(negatives)
             writer.write(shard, [list(islice(remaining, len(each.captions))) for each in samples], counts)
             note(f"Negatives: {done} of {len(pending)} shards written")
-    writer.finish()
+        writer.finish()
     return name
+
+
+def _selector(dataset: Dataset, settings: NegativesConfig) -> "Selector":
+    check_files(settings)
+    from feint.negatives.selection import Selector
+
+    sample = draw(dataset.samples()) if settings.selection else []
+    # Parallel jobs take turns on the sample where the first one's results are saved for the rest.
+    saved = settings.generator == "chat" or (settings.parser_name == "amr" and settings.amr_model)
+    lock = cache_folder(settings.cache) / f"{corpus_name(settings)}-{dataset.digest}.lock"
+    with FileLock(lock) if saved else nullcontext():
+        return Selector(settings, sample)

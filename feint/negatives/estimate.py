@@ -6,8 +6,8 @@ from feint.config.negatives import NegativesConfig
 from feint.negatives.candidates import slots
 from feint.negatives.chat import ChatGenerator
 from feint.negatives.components import load_parser
-from feint.negatives.summary import printable
 from feint.negatives.tagger import Tagger
+from feint.progress import printable
 
 CHARACTERS_PER_TOKEN = 4
 """The usual figure for English. A remote model's tokenizer is not at hand."""

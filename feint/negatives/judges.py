@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
 
 from feint.errors import InputError
-from feint.llm import loading
-from feint.negatives.batching import device, equal_length_batches
+from feint.negatives.batching import equal_length_batches
 from feint.progress import track
+from feint.text_models import load_text_model
 
 MAX_TOKENS = 256
 
@@ -18,14 +17,13 @@ class LanguageModel:
     """A causal language model: which caption reads better, without the video?"""
 
     def __init__(self, name: str) -> None:
-        with loading(name, "causal language model"):
-            self.tokenizer = AutoTokenizer.from_pretrained(name)
-            self.model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).to(device())
+        self.tokenizer, self.model = load_text_model("AutoModelForCausalLM", name, "causal language model")
 
     @torch.inference_mode()
     def log_likelihoods(self, texts: Sequence[str]) -> dict[str, float]:
         """The summed log-probability of each distinct text's tokens."""
-        distinct = sorted(set(texts))
+        if not (distinct := sorted(set(texts))):
+            return {}
         start = self.tokenizer.bos_token_id if self.tokenizer.bos_token else self.tokenizer.eos_token_id
         rows = [
             [start, *ids[:MAX_TOKENS]]
@@ -45,9 +43,9 @@ class EntailmentModel:
     """A natural language inference model: does one text make another true?"""
 
     def __init__(self, name: str) -> None:
-        with loading(name, "entailment model"):
-            self.tokenizer = AutoTokenizer.from_pretrained(name)
-            self.model = AutoModelForSequenceClassification.from_pretrained(name).to(device())
+        self.tokenizer, self.model = load_text_model(
+            "AutoModelForSequenceClassification", name, "text classifier"
+        )
         labels = {label.lower(): index for label, index in self.model.config.label2id.items()}
         if "entailment" not in labels:
             raise InputError(
@@ -55,17 +53,21 @@ class EntailmentModel:
             )
         self.label = labels["entailment"]
 
-    @torch.inference_mode()
     def entails(self, pairs: Sequence[tuple[str, str]]) -> np.ndarray:
         """For each (premise, hypothesis), whether entailment is the likeliest label."""
+        return self.probabilities(pairs).argmax(1) == self.label
+
+    @torch.inference_mode()
+    def probabilities(self, pairs: Sequence[tuple[str, str]]) -> np.ndarray:
+        """(pairs, labels), of which the column `label` is entailment."""
         premises, hypotheses = map(list, zip(*pairs, strict=True))
         encoded = self.tokenizer(premises, hypotheses, truncation=True, max_length=MAX_TOKENS)
         batches = list(equal_length_batches(list(map(len, encoded["input_ids"]))))
-        verdicts = np.zeros(len(pairs), bool)
+        found = np.zeros((len(pairs), self.model.config.num_labels))
         for batch in track(batches, "Judging entailment", len(batches)):
             inputs = {
                 key: torch.tensor([rows[row] for row in batch], device=self.model.device)
                 for key, rows in encoded.items()
             }
-            verdicts[batch] = (self.model(**inputs).logits.argmax(dim=1) == self.label).cpu().numpy()
-        return verdicts
+            found[batch] = self.model(**inputs).logits.softmax(1).cpu().numpy()
+        return found

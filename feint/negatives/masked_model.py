@@ -5,29 +5,23 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 from feint.errors import InputError
-from feint.llm import loading
-from feint.negatives.batching import device, equal_length_batches
+from feint.negatives.batching import equal_length_batches
 from feint.progress import track
+from feint.text_models import load_text_model
 
 
 class MaskedModel:
     """Any transformers masked model, with its output layer applied at the mask alone."""
 
     def __init__(self, name: str) -> None:
-        with loading(name, "masked language model"):
-            self.tokenizer = AutoTokenizer.from_pretrained(name)
-            model, report = AutoModelForMaskedLM.from_pretrained(name, output_loading_info=True)
-        if report["missing_keys"] or self.tokenizer.mask_token is None:
-            raise InputError(
-                f"{name} has no trained mask-filling head. Name a model such as FacebookAI/roberta-base."
-            )
-        self.model = model.to(device()).eval()
+        self.tokenizer, self.model = load_text_model("AutoModelForMaskedLM", name, "masked language model")
+        if self.tokenizer.mask_token is None:
+            raise InputError(f"{name} has no mask token. Name a model such as FacebookAI/roberta-base.")
         # RoBERTa spends two of its positions on padding.
         self.max_tokens = min(
-            self.tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", 514) - 2
+            self.tokenizer.model_max_length, getattr(self.model.config, "max_position_embeddings", 514) - 2
         )
 
     def masked(self, caption: str, start: int, end: int) -> str:

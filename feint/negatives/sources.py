@@ -13,7 +13,8 @@ from feint.data.ids import video_key
 from feint.files import atomic
 from feint.negatives.amr import read_graphs
 from feint.negatives.census import SAMPLE_SIZE, draw
-from feint.negatives.summary import describe_counts, printable
+from feint.negatives.summary import describe_counts
+from feint.progress import printable
 from feint.records import Annotation, Clip, Sample
 
 PREVIEW_SAMPLE_SIZE = 500

@@ -4,11 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from feint.negatives.audit import by_cause
-
-
-def printable(text: str) -> str:
-    """A caption on one line, with nothing in it that a terminal would obey."""
-    return "".join(character if character.isprintable() else " " for character in text)
+from feint.progress import printable
 
 
 def describe_counts(counts: dict[str, int]) -> str:

@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
-from huggingface_hub import try_to_load_from_cache
 
 from feint.config.cluster import ClusterConfig
 from feint.config.recipe import Recipe
@@ -18,7 +17,7 @@ from feint.data.dataset import Dataset
 from feint.data.splits import split_dataset, videos_of_test_set
 from feint.data.store import open_store
 from feint.errors import InputError
-from feint.models.hub import hub_file
+from feint.hub import hub_file, is_cached
 from feint.models.loading import load
 from feint.negatives.corpus import corpus_name
 from feint.negatives.preflight import preflight
@@ -149,10 +148,7 @@ class _Look:
         preflight(settings)
         is_local = settings.generator in ("mask", "chat") and not settings.chat.endpoint
         for model in [settings.teacher, *[settings.model_name] * is_local]:
-            cached = (
-                try_to_load_from_cache(model, file) for file in ("model.safetensors", "pytorch_model.bin")
-            )
-            if not (Path(model).is_dir() or any(isinstance(path, str) for path in cached)):
+            if not is_cached(model):
                 hub_file(model, "config.json")
                 yield (
                     "warning",

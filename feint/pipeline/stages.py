@@ -86,6 +86,8 @@ def prepare_source(
 
 
 def write_negatives(recipe: Recipe, part: Part = WHOLE) -> None:
+    if (progress := resumable_progress(recipe)) and progress.finished:
+        return
     from feint.negatives.corpus import write_corpus
     from feint.train.objectives import make_objective
 

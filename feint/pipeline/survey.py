@@ -3,7 +3,6 @@
 import tempfile
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,12 +12,11 @@ import numpy as np
 from feint.config.data import PrepareConfig, is_webdataset
 from feint.config.recipe import Recipe
 from feint.data.annotations import group_by_clip, read_annotations
+from feint.data.clip_writer import stored_frames
 from feint.data.dataset import SPLIT_CODES, Dataset
-from feint.data.decoding import decode_packed
-from feint.data.folder import VideoFolder
 from feint.data.foreign import list_tars, read_tar
 from feint.data.ids import read_ids, video_key
-from feint.data.prepare import jpeg_frames, require_enough
+from feint.data.prepare import find_videos
 from feint.data.splits import video_hashes
 from feint.data.store import open_store
 from feint.errors import InputError
@@ -78,19 +76,17 @@ def _of_annotations(recipe: Recipe, annotations: Path) -> Survey:
     )
     if not samples:
         raise InputError(f"None of the ids in {data.train_ids} is among the videos of {annotations}.")
-    folder = VideoFolder(data.videos or Path())
-    paths = {sample.clip: folder.find(sample.clip.video) for sample in samples}
-    missing = [{"video": clip.video, "reason": f"not in {data.videos}"} for clip in paths if not paths[clip]]
-    require_enough(missing, len(samples), data.prepare, annotations)
-    samples = [sample for sample in samples if paths[sample.clip]]
-    spread = samples[:: -(-len(samples) // PROBED_CLIPS)]
-    clip_bytes, unreadable = _probe([(paths[sample.clip], sample.clip) for sample in spread], data.prepare)
+    paths = find_videos(samples, data.videos or Path(), data.prepare, annotations)
+    missing = [sample.clip.video for sample in samples if not paths[sample.clip.video]]
+    samples = [sample for sample in samples if paths[sample.clip.video]]
+    spread = [sample.clip for sample in samples[:: -(-len(samples) // PROBED_CLIPS)]]
+    clip_bytes, unreadable = _probe([(paths[clip.video], clip) for clip in spread], data.prepare)
     columns = {
         "video": video_hashes(video_key(sample.clip.video) for sample in samples),
         "split": np.array([SPLIT_CODES[sample.split] for sample in samples]),
     }
     summary = f"{len(samples):,} clips with {sum(len(sample.captions) for sample in samples):,} captions"
-    unreadable += [f"{entry['video']}: {entry['reason']}" for entry in missing]
+    unreadable += [f"{video}: not in {data.videos}" for video in missing]
     caption, size = samples[0].captions[0], clip_bytes * len(samples)
     return Survey(str(annotations), columns, len(samples), caption, summary, size, tuple(unreadable))
 
@@ -121,9 +117,7 @@ def _of_tars(recipe: Recipe) -> Survey:
 
 def _probe(clips: list[tuple[Path | None, Clip]], settings: PrepareConfig) -> tuple[float, list[str]]:
     """The mean size of these clips once prepared, and why any of them cannot be."""
-    results = list(
-        decode_packed(clips, settings.frames, settings.size, partial(jpeg_frames, settings.quality))
-    )
+    results = list(stored_frames(clips, settings))
     sizes = [sum(map(len, jpegs)) for jpegs in results if not isinstance(jpegs, Unreadable)]
     reasons = [
         f"{clip}: {result.reason}"

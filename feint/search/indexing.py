@@ -4,17 +4,15 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import asdict
-from itertools import chain, groupby, islice, tee
+from itertools import groupby, tee
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from feint.data.decoding import decode_clips
+from feint.data.decoding import decode_clips, durations
 from feint.data.folder import VideoFolder
-from feint.data.transforms import as_tensor
-from feint.data.video import duration_seconds
 from feint.errors import InputError
 from feint.files import digest
 from feint.models.encoder import VideoTextEncoder, weights_digest
@@ -134,35 +132,25 @@ def _encode(
     planned, to_decode = tee(_planned(root, videos, window, stride))
     sources = ((root / video.name, Clip(video.name, *span)) for video, span in to_decode)
     decoded = decode_clips(sources, model.preprocessing.frames, model.preprocessing.size)
-    batches = iter(lambda: list(islice(decoded, model.clips_per_batch)), [])
-    results = zip(planned, chain.from_iterable(_vectors(model, batch) for batch in batches), strict=True)
+    results = zip(planned, model.encode_decoded(decoded), strict=True)
     for video, group in groupby(results, key=lambda result: result[0][0]):
         spans, vectors = zip(*((span, vector) for (_, span), vector in group), strict=True)
         if failure := next((vector for vector in vectors if isinstance(vector, Unreadable)), None):
             note(f"Left out {root / video.name}: {failure.reason}.")
-        else:
-            yield video, _Encoded(np.array(spans), np.stack(vectors))
+            continue
+        if not (stacked := torch.stack(vectors)).isfinite().all():
+            raise InputError("The model's video embeddings hold NaN. Its weights are damaged.")
+        yield video, _Encoded(np.array(spans), stacked.cpu().numpy())
 
 
 def _planned(
     root: Path, videos: list[Video], window: float, stride: float
 ) -> Iterator[tuple[Video, list[float]]]:
-    for video in track(videos, "Encoding videos", len(videos)):
+    lengths = durations(root / video.name for video in videos)
+    for video, seconds in zip(track(videos, "Encoding videos", len(videos)), lengths, strict=True):
         try:
-            spans = windows(duration_seconds(root / video.name), window, stride).tolist()
+            if isinstance(seconds, Unreadable):
+                raise InputError(seconds.reason)
+            yield from ((video, span) for span in windows(seconds, window, stride).tolist())
         except InputError as error:
-            reason = str(error).removeprefix(f"Cannot read {root / video.name}: ").rstrip(".")
-            note(f"Left out {root / video.name}: {reason}.")
-            continue
-        yield from ((video, span) for span in spans)
-
-
-def _vectors(model: VideoTextEncoder, clips: list[np.ndarray | Unreadable]) -> list[np.ndarray | Unreadable]:
-    frames = [model.preprocessing.resize(as_tensor(clip)) for clip in clips if isinstance(clip, np.ndarray)]
-    if not frames:
-        return clips
-    vectors = model.encode_frames(model.preprocessing.normalise(torch.stack(frames).to(model.device)))
-    if not vectors.isfinite().all():
-        raise InputError("The model's video embeddings hold NaN. Its weights are damaged.")
-    rows = iter(vectors.cpu().numpy())
-    return [clip if isinstance(clip, Unreadable) else next(rows) for clip in clips]
+            note(f"Left out {root / video.name}: {error}.")

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
 
-from feint.data.transforms import read_frames
+from feint.data.decoding import decode
+from feint.device import local_device
 from feint.errors import InputError
 from feint.models.encoder import VideoTextEncoder
 from feint.models.loading import is_import_path, load
+from feint.records import Clip
 from feint.search.index import Hit, Index
 
 PROBE_TEXT = "a person opens a door"
@@ -18,7 +19,7 @@ PROBE_TOLERANCE = 1e-2
 
 
 def on_best_device(name: str, trust: bool) -> VideoTextEncoder:
-    return load(name, trust).to("cuda" if torch.cuda.is_available() else "cpu")
+    return load(name, trust).to(local_device())
 
 
 def probe(model: VideoTextEncoder) -> np.ndarray:
@@ -51,10 +52,8 @@ def rank(
     model: VideoTextEncoder, video: Path, captions: Sequence[str], start: float | None, end: float | None
 ) -> list[tuple[str, float, float]]:
     """Each caption with its cosine and its softmax share at the model's own scale, best first."""
-    frames = model.preprocessing.resize(read_frames(video, model.preprocessing.frames, start, end))
-    cosines = (
-        model.encode_text(captions) @ model.encode_frames(model.preprocessing.normalise(frames)[None])[0]
-    )
+    frames = decode(video, Clip(video.name, start, end), model.preprocessing.frames, model.preprocessing.size)
+    cosines = model.encode_text(captions) @ next(model.encode_decoded([frames]))
     if not cosines.isfinite().all():
         raise InputError("The model's embeddings hold NaN. Its weights are damaged.")
     shares = (model.log_scale.detach().exp() * cosines).softmax(0)

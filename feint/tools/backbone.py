@@ -12,12 +12,12 @@ from torch import Tensor, nn
 
 from feint.data.decoding import decode_clips
 from feint.data.features import FeatureCache
-from feint.data.transforms import Preprocessing, as_tensor
+from feint.data.transforms import Preprocessing
+from feint.device import local_device
 from feint.errors import InputError
-from feint.eval.distributed import local_device
+from feint.hub import model_folder
 from feint.models.encoder import weights_digest
 from feint.models.folder import write_weights
-from feint.models.hub import model_folder
 from feint.records import Clip, Unreadable
 from feint.tools.folder import load_weights
 
@@ -58,13 +58,7 @@ class ImageBackbone(nn.Module):
         self.name, published = name.removeprefix("timm/"), _published(name)
         size = size or published.input_size[-1]
         options: dict[str, Any] = {"img_size": size} if published.fixed_input_size else {}
-        if pretrained:
-            if not published.hf_hub_id:
-                raise InputError(f"timm has no pretrained weights for {name}. Name another model.")
-            # timm's own download would ask the hub again for weights that are cached.
-            file = model_folder(published.hf_hub_id) / "model.safetensors"
-            options["pretrained_cfg_overlay"] = {"file": str(file), "custom_load": False}
-        self.network = timm.create_model(self.name, pretrained=pretrained, num_classes=0, **options)
+        self.network = timm_network(name, pretrained, **options)
         self.preprocessing = Preprocessing(size=size, fit="squash", mean=published.mean, std=published.std)
         self.requires_grad_(False).eval().to(local_device())
 
@@ -82,15 +76,27 @@ class ImageBackbone(nn.Module):
     @torch.no_grad()
     def vectors(self, frames: np.ndarray) -> Tensor:
         """Decoded (N, H, W, 3) frames to the model's own pooled (N, D) features."""
-        return self.network(prepared(self, self.preprocessing, frames)).cpu()
+        return self.network(self.preprocessing.prepare([frames], local_device())[0]).cpu()
 
     @torch.no_grad()
     def tokens(self, frames: np.ndarray) -> Tensor:
         """Decoded (N, H, W, 3) frames to (N, tokens, D), row by row from the top."""
-        features = self.network.forward_features(prepared(self, self.preprocessing, frames))
+        features = self.network.forward_features(self.preprocessing.prepare([frames], local_device())[0])
         if features.ndim == 4 and getattr(self.network, "output_fmt", "NCHW") == "NCHW":
             features = features.permute(0, 2, 3, 1)
         return features.flatten(1, -2)
+
+
+def timm_network(name: str, pretrained: bool, **options: Any) -> Any:
+    """One of timm's own models, without its classifier."""
+    published = _published(name)
+    if pretrained:
+        if not published.hf_hub_id:
+            raise InputError(f"timm has no pretrained weights for {name}. Name another model.")
+        # timm's own download would ask the hub again for weights that are cached.
+        file = model_folder(published.hf_hub_id) / "model.safetensors"
+        options["pretrained_cfg_overlay"] = {"file": str(file), "custom_load": False}
+    return timm.create_model(name.removeprefix("timm/"), pretrained=pretrained, num_classes=0, **options)
 
 
 def _published(name: str) -> Any:
@@ -101,21 +107,8 @@ def _published(name: str) -> Any:
         raise InputError(f"{name} is not a timm model. Name one such as timm/resnet18.a1_in1k.") from error
 
 
-def prepared(model: nn.Module, preprocessing: Preprocessing, frames: np.ndarray) -> Tensor:
-    """Decoded (N, H, W, 3) frames as `model`'s input, on its device."""
-    return preprocessing.normalise(
-        preprocessing.resize(as_tensor(frames)).to(next(model.parameters()).device)
-    )
-
-
 def open_cache(
     folder: Path, model: nn.Module, preprocessing: Preprocessing, *purpose: object
 ) -> FeatureCache:
     weights = weights_digest(model.state_dict().items())
-    return FeatureCache(folder.expanduser(), [weights, asdict(preprocessing), *purpose])
-
-
-def file_key(path: Path) -> list[object]:
-    """A cache key that changes when the file does."""
-    status = path.stat()
-    return [path.resolve(), status.st_size, status.st_mtime_ns]
+    return FeatureCache(folder, [weights, asdict(preprocessing), *purpose])

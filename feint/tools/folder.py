@@ -8,7 +8,7 @@ from typing import Any
 from torch import nn
 
 from feint.errors import InputError
-from feint.files import atomic, read_json, refuse_overwrite, write_json
+from feint.files import atomic, read_json, refuse_replacing, write_json
 from feint.models.initialisation import described_by
 from feint.models.weights import read_weights, require_match
 
@@ -16,14 +16,8 @@ FORMAT = 1
 
 
 def check_destination(folder: Path, tool: str, overwrite: bool) -> None:
-    """Before training. Even `overwrite` replaces only a model, never a folder of something else."""
-    refuse_overwrite(folder, overwrite)
-    if folder.is_file() or (
-        folder.is_dir() and any(folder.iterdir()) and not (folder / f"{tool}.json").exists()
-    ):
-        raise InputError(
-            f"{folder} is not a model of `feint {tool}`, so it is not replaced. Choose another name."
-        )
+    """Before training, so that its result has somewhere to go."""
+    refuse_replacing(folder, overwrite, f"{tool}.json", f"a model of `feint {tool}`")
     folder.parent.mkdir(parents=True, exist_ok=True)
 
 

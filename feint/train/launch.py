@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from feint.config.recipe import Recipe
-from feint.data.decoding import available_cores
+from feint.data.workers import available_cores
 from feint.errors import InputError
 from feint.files import write_json
 from feint.train.signals import TRY_AGAIN, Interrupted, on_stop_signals

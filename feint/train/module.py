@@ -11,8 +11,8 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 
-from feint.data.decoding import available_cores
 from feint.data.sampler import share
+from feint.data.workers import available_cores
 from feint.files import text_hash
 from feint.train.batches import Batch, Chunk, StepBatches
 from feint.train.devices import training_device, uses_bf16

@@ -11,6 +11,7 @@ from feint.config.fields import build
 from feint.config.recipe import Recipe
 from feint.errors import InputError
 from feint.files import read_json
+from feint.process import tune_process
 from feint.train.launch import RECIPE
 from feint.train.ranks import joined
 from feint.train.signals import TRY_AGAIN, Interrupted
@@ -44,6 +45,7 @@ def _die_with_parent() -> None:
 
 
 if __name__ == "__main__":
+    tune_process()
     status = main(Path(sys.argv[1]))
     sys.stdout.flush()
     os._exit(status)  # a group whose peer has died can hang in its destructor

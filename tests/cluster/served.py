@@ -8,7 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 
 @contextmanager
-def served(folder, fail_once=()):
+def served(folder, fail_once=(), count_heads=False):
     downloads = Counter()
 
     class Handler(SimpleHTTPRequestHandler):
@@ -19,6 +19,10 @@ def served(folder, fail_once=()):
                 self.send_error(503)
             else:
                 super().do_GET()
+
+        def do_HEAD(self):
+            downloads.update([f"HEAD {self.path}"] * count_heads)
+            super().do_HEAD()
 
         def log_message(self, *_):
             pass

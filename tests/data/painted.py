@@ -9,6 +9,7 @@ import numpy as np
 
 
 def write_numbered(path, milliseconds, codec="libx264", options=None):
+    path.parent.mkdir(exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, 25, {"g": "12", **(options or {})})
         stream.width, stream.height = 160, 32

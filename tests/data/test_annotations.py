@@ -44,6 +44,11 @@ def test_a_table_as_people_save_it_reads_like_the_clean_one(tmp_path, text):
     assert read(tmp_path, text) == EXPECTED
 
 
+@pytest.mark.parametrize("time", ["1,234.5", "1.234,5", "1 234,5", "1\u202f234.5", "1'234.5", "20:34.5"])
+def test_thousands_marks_that_cannot_be_decimal_ones_are_read(tmp_path, time):
+    assert read(tmp_path, f'video,caption,start\na,b,"{time}"\n')[0].clip.start == 1234.5
+
+
 @pytest.mark.parametrize("layout", ["lines", "indented", "list"])
 def test_json_in_any_layout_reads_like_the_table(tmp_path, layout):
     records = [

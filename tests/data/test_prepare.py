@@ -1,4 +1,6 @@
 import json
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,7 +13,9 @@ from feint.data.corpus import CorpusWriter
 from feint.data.dataset import Dataset
 from feint.data.prepare import prepare
 from feint.data.sampler import Sampler, share
+from feint.data.shards import ShardWriter
 from feint.data.splits import split_dataset
+from feint.data.video_writer import write_video
 from feint.errors import InputError
 from feint.files import file_digest
 from feint.records import WHOLE, Negative, Part
@@ -74,6 +78,45 @@ def test_parts_and_reruns_give_the_same_files_as_one_job(inputs, tmp_path):
     assert files(tmp_path / "parts") == files(tmp_path / "whole")
     for shard in Dataset(tmp_path / "parts").manifest["clips"]["shards"]:
         assert shard["sha256"] == file_digest(tmp_path / "parts" / shard["file"])
+
+
+def test_runs_that_share_a_dataset_write_each_shard_once(inputs, tmp_path, monkeypatch):
+    written, write = [], ShardWriter.write
+    monkeypatch.setattr(ShardWriter, "write", lambda *given: (written.append(given[1]), write(*given)))
+    with ThreadPoolExecutor(3) as runs:
+        datasets = list(runs.map(lambda _: prepare(*inputs, tmp_path / "d", SETTINGS), range(3)))
+    assert written == [0, 1, 2] and [len(dataset) for dataset in datasets] == [12] * 3
+
+
+def test_other_peoples_tars_are_not_replaced(inputs, tmp_path):
+    (tmp_path / "clips-000000.tar").write_text("mine")
+    with pytest.raises(InputError, match="is no dataset"):
+        prepare(*inputs, tmp_path, SETTINGS)
+    assert (tmp_path / "clips-000000.tar").read_text() == "mine"
+
+
+@pytest.mark.parametrize("place", [0, 126, 1024 + 3, 1536])
+def test_a_damaged_header_or_frame_names_its_shard(inputs, tmp_path, place):
+    dataset = prepare(*inputs, tmp_path / "d", SETTINGS)
+    with (tmp_path / "d/clips-000000.tar").open("r+b") as file:
+        file.seek(place)
+        file.write(b"??")
+    with pytest.raises(InputError, match=r"clips-000000.tar is damaged at sample 0"):
+        dataset.frames(0, 6)
+
+
+def test_memory_stays_flat_over_thousands_of_clips(tmp_path):
+    write_video(
+        tmp_path / "a.mp4", np.random.default_rng(0).integers(256, size=(8, 64, 64, 3), dtype=np.uint8)
+    )
+    rows = "".join(f"a,clip {n},0,{0.5 + n / 1e4}\n" for n in range(2000))
+    (tmp_path / "clips.csv").write_text("video,caption,start,end\n" + rows)
+    tracemalloc.start()
+    dataset = prepare(tmp_path / "clips.csv", tmp_path, tmp_path / "d", PrepareConfig(frames=4))
+    assert sum(dataset.frames(number, 4).shape[0] for number in range(len(dataset))) == 8000
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < sum(shard["bytes"] for shard in dataset.manifest["clips"]["shards"]) / 3
 
 
 def test_unreadable_clips_are_listed_and_fail_the_job_above_the_share(inputs, tmp_path):

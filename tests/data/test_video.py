@@ -1,21 +1,25 @@
+import io
 import json
 import subprocess
 import sys
+from functools import partial
 
 import av
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 import feint
-from feint.data import decoding
-from feint.data.decoding import decode_clips
+from feint.data import decoding, workers
+from feint.data.decoding import decode, decode_clips, duration_seconds
 from feint.data.folder import VideoFolder
-from feint.data.video import decode, duration_seconds
+from feint.data.video import decode_spans
 from feint.errors import InputError
 from feint.records import Clip, Unreadable
 from tests.data.painted import hang_on_one_and_crash_on_two, numbers, write_numbered
+from tests.tiny import tiny_folder
 
 STEADY = np.arange(100) * 40
 UNEVEN = np.concatenate([np.arange(60) * 20, 1200 + np.arange(40) * 70])
@@ -100,11 +104,92 @@ def test_damaged_files_say_why(tmp_path):
 
 
 def test_a_hang_or_a_crash_costs_one_clip(tmp_path, monkeypatch):
-    monkeypatch.setattr(decoding, "DEADLINE_SECONDS", 5)
+    monkeypatch.setattr(workers, "DEADLINE_SECONDS", 5)
     clips = [(write_numbered(tmp_path / f"{n}.mp4", STEADY[: 2 * n + 1]), Clip("a")) for n in (1, 2, 3)]
     hung, crashed, fine = decoding.decode_packed(clips, 1, None, hang_on_one_and_crash_on_two)
     assert (hung.reason, crashed.reason) == ("decoding did not finish in time", "the decoder crashed")
     assert fine == [3]
+
+
+def test_the_callers_process_never_opens_a_video(tmp_path, monkeypatch, cli):
+    """So a crash in FFmpeg cannot take it down."""
+    path = write_numbered(tmp_path / "videos/a.mp4", STEADY)
+    model = tiny_folder(tmp_path / "model")
+    monkeypatch.setattr(av, "open", lambda *_, **__: pytest.fail("opened without a deadline"))
+    assert numbers(feint.read_frames(path, 2).permute(0, 2, 3, 1)) == [25, 75]
+    assert feint.load(model).encode_video([path, path]).shape == (2, 16)
+    for command in (
+        ["embed", model, path.parent, "--out", tmp_path / "index"],
+        ["rank", model, path, "a ball rises"],
+        ["diff", path, path, "--action", "counting", "--statement", "it is faster"],
+    ):
+        assert cli(*command).status == 0
+
+
+def test_a_dataloaders_workers_read_frames(tmp_path):
+    path = write_numbered(tmp_path / "a.mp4", STEADY)
+    loader = torch.utils.data.DataLoader(
+        [path, path], None, num_workers=1, collate_fn=partial(feint.read_frames, count=2)
+    )
+    assert [numbers(frames.permute(0, 2, 3, 1)) for frames in loader] == [[25, 75]] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [
+        ("open.mp4", "libx264", OPEN_GOP),
+        ("a.mkv", "libx264", B_FRAMES),
+        ("a.webm", "libvpx-vp9", {"deadline": "realtime"}),
+        ("a.ts", "libx264", B_FRAMES),
+        ("a.mpg", "mpeg2video", {"bf": "2"}),
+        ("a.avi", "mpeg4", {"bf": "2"}),
+    ],
+)
+def test_passes_through_a_long_video_are_exact_in_any_order(tmp_path, name, codec, options):
+    spacing = 40 if name.endswith(("avi", "mpg")) else 200
+    path = write_numbered(tmp_path / name, np.arange(1000) * spacing, codec, options)
+    firsts = np.random.default_rng(0).integers(990, size=20).tolist()
+    for first in [*firsts, *sorted(firsts), 994]:
+        clip = Clip("a", first * spacing / 1000, (first + 5) * spacing / 1000)
+        ((_, frames),) = decode_spans(path, [clip], 5, None)
+        assert numbers(frames) == list(range(first, first + 5))
+
+
+@pytest.mark.parametrize("name", ["a.mov", "a.avi"])
+def test_a_long_video_is_not_read_from_its_start_for_every_pass(tmp_path, monkeypatch, name):
+    path = write_numbered(
+        tmp_path / name, np.arange(1000) * (40 if name == "a.avi" else 1000), "mjpeg", {"strict": "-1"}
+    )
+    seconds, read, opened = duration_seconds(path), [], av.open
+
+    class Counted(io.FileIO):
+        def read(self, size):
+            read.append(len(data := super().read(size)))
+            return data
+
+    monkeypatch.setattr(av, "open", lambda name, **options: opened(Counted(name), buffer_size=512, **options))
+    for start in np.arange(50) * seconds / 50:
+        assert len(list(decode_spans(path, [Clip("a", start, start + seconds / 50)], 2, None))) == 1
+    assert sum(read) < 8 * path.stat().st_size  # from the start each time, it would be fifty
+
+
+def test_a_cut_file_loses_the_same_clips_whichever_comes_first(tmp_path):
+    whole = write_numbered(tmp_path / "whole.mp4", np.arange(1000) * 40)
+    with (
+        av.open(whole) as source,
+        av.open(tmp_path / "a.mp4", "w", options={"movflags": "faststart"}) as copy,
+    ):
+        stream = copy.add_stream_from_template(source.streams.video[0])
+        for packet in source.demux(video=0):
+            packet.stream = stream
+            copy.mux([packet] if packet.size else [])
+    (tmp_path / "a.mp4").write_bytes((tmp_path / "a.mp4").read_bytes()[: whole.stat().st_size * 2 // 3])
+    for _ in range(2):
+        early, late = (
+            next(decode_spans(tmp_path / "a.mp4", [clip], 1, None))[1]
+            for clip in (Clip("a", 0, 2), Clip("a", 30, 32))
+        )
+        assert numbers(early) == [25] and "cut short" in late.reason
 
 
 def test_a_script_and_its_child_processes_decode_and_exit(tmp_path):

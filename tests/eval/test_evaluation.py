@@ -13,11 +13,13 @@ from feint.data.clips import open_clips
 from feint.data.prepare import prepare
 from feint.data.splits import video_hashes
 from feint.errors import InputError
-from feint.eval.encoding import frame_orders
+from feint.eval.encoding import Job, encode_clips, frame_orders
 from feint.eval.evaluation import evaluate
 from feint.eval.verdict import findings
+from feint.records import WHOLE
 from tests.eval import reference
 from tests.eval.oracle import Biased, Blind, Broken, Oracle
+from tests.tiny import FAMILIES, tiny_model
 
 ORACLE = "tests.eval.oracle:Oracle"
 
@@ -142,6 +144,25 @@ def test_clips_that_sets_share_are_encoded_once(world, jsonl):
     assert model.clips_seen == 48 and model.training
     assert results.of("model")["verbs"]["rcad"]["r1"] == 100
     assert "one_frame" not in results.of("model")["verbs"]["rcad"]["controls"]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_models_that_differ_in_their_heads_share_the_layers_and_keep_their_own_vectors(world, jsonl, family):
+    models = {name: tiny_model(family) for name in ("before", "after", "deeper")}
+    with torch.no_grad():
+        for parameter in [*models["after"].video.head.parameters(), *models["deeper"].video.parameters()]:
+            parameter.add_(0.05 * torch.randn_like(parameter))
+    clips, ran = open_clips(jsonl(world.questions[:5]), world.videos), []
+    jobs = {number: Job(clips, number, controls=number > 1) for number in range(5)}
+    alone = {name: encode_clips({name: model}, jobs, 2, WHOLE)[name] for name, model in models.items()}
+    for name, model in models.items():
+        model.video.register_forward_pre_hook(lambda *_, name=name: ran.append(name))
+    models["deeper"].video.head.register_forward_pre_hook(lambda *_: ran.append("deeper"))
+    together = encode_clips(models, jobs, 2, WHOLE)
+    assert "after" not in ran and "deeper" in ran
+    for number in jobs:
+        assert all(np.array_equal(together[name][number], alone[name][number]) for name in models)
+        assert not np.allclose(alone["before"][number], alone["after"][number], atol=1e-3)
 
 
 def test_against_gives_a_paired_difference(world, jsonl, cli, tmp_path):

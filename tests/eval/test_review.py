@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from feint.data.annotations import read_annotations
-from feint.data.video import decode, duration_seconds
+from feint.data.decoding import decode, duration_seconds
 from feint.records import Clip
 
 MARKUP = """</script><img src=x onerror="alert(1)"> <!-- {{ x }} &amp; 🙂"""

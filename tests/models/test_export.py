@@ -16,7 +16,7 @@ from torch.testing import assert_close
 import feint
 from feint import InputError
 from feint.config.export import ExportConfig
-from feint.data.rendered import write_video
+from feint.data.video_writer import write_video
 from feint.models import folder, onnx
 from feint.models.card import write_scores
 from feint.models.export import export

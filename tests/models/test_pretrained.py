@@ -10,7 +10,9 @@ from torch.testing import assert_close
 
 import feint
 from feint import InputError
+from feint.data.prepare import prepare
 from feint.models.encoder import unit
+from feint.train.examples import Examples
 from tests.tiny import FRAMES, FROM_TRANSFORMERS, SIZE, tiny_model, tiny_source
 
 TEXTS = ["a man is folding a paper airplane", "a man is throwing a paper airplane", "two dogs"]
@@ -177,3 +179,18 @@ def test_real_timm_weights_are_used_and_learn_to_match_captions(shared):
         ).backward()
         optimizer.step()
     assert (model.video_top(features) @ texts.T).argmax(1).tolist() == list(range(6))
+
+
+def test_training_and_inference_see_the_same_clip(shared, tmp_path):
+    """Stored frames have been through JPEG, and `read_frames` gives them unshrunk."""
+    names = ["codecs/nasa_13013_rotated.mp4", "msrvtt/clips/video7020.mp4"]
+    (tmp_path / "clips.csv").write_text("video,caption\n" + "".join(f"{name},a clip\n" for name in names))
+    dataset = prepare(tmp_path / "clips.csv", shared / "data", tmp_path / "dataset")
+    model, paths = feint.load("microsoft/xclip-base-patch32"), [shared / "data" / name for name in names]
+    examples, preprocessing = Examples(dataset, None, model.preprocessing), model.preprocessing
+    stored = [examples.frames(number) for number in range(len(names))]
+    whole = [preprocessing.resize(feint.read_frames(path, preprocessing.frames)) for path in paths]
+    inferred = model.encode_video(paths)
+    for clips in (stored, whole):
+        cosines = model.encode_frames(preprocessing.normalise(torch.stack(clips))) @ inferred.T
+        assert cosines.diagonal().min() > 0.94 and cosines[0, 1] < 0.5

@@ -132,3 +132,10 @@ def test_an_absent_server_is_named():
         url = f"http://127.0.0.1:{reserved.getsockname()[1]}/v1"
         with pytest.raises(InputError, match="no connection"):
             ChatClient("m", ChatConfig(endpoint=url, retries=0)).check()
+
+
+def test_without_an_endpoint_the_model_is_local_whatever_other_tools_have_set(monkeypatch, tmp_path):
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9/v1")
+    monkeypatch.setattr("openai.OpenAI", lambda **_: pytest.fail("captions would leave the machine"))
+    with pytest.raises(InputError, match="local chat model"):
+        ChatClient(str(tmp_path), ChatConfig(), tmp_path).complete([[{"role": "user", "content": "Hi"}]])

@@ -11,7 +11,8 @@ import pytest
 from feint.cli import COMMANDS
 from feint.cli.arguments import bind
 from feint.config.recipe import load_recipe
-from feint.data.rendered import random_scenes, write_video
+from feint.data.rendered import random_scenes
+from feint.data.video_writer import write_video
 from feint.imports import import_named
 
 ROOT = Path(__file__).parents[2]

@@ -39,6 +39,7 @@ def test_a_recipe_runs_to_its_report_and_a_rerun_does_nothing(project, tmp_path,
     assert [int(row["step"]) for row in rows] == [1, 2, 3, 4, 5, 6]
     assert float(rows[0]["grad_norm"]) == metrics["train"]["first_grad_norm"]
     assert float(rows[-1]["clips_per_second"]) > 0 < float(rows[-1]["peak_flops_share"])
+    assert 0 < float(rows[-1]["data_wait"]) < 1 and float(rows[-1]["peak_memory_gb"]) > 0.1
     assert "RCAD" in first.out and "RCAD" in (tmp_path / "model/README.md").read_text()
 
     outputs = [tmp_path / name for name in ("report.html", "model/model.safetensors", "logs/metrics.csv")]

@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from feint.data.pictures import data_url
 from feint.llm import Reply
 from feint.tools.diff.chat import Parts, VisionChat
-from feint.tools.diff.pictures import data_url, tiled
 
 Prediction = Literal["a", "b", "c"]
 
@@ -83,7 +83,7 @@ def _parts(
     for name, shown in (("A", first), ("B", second)):
         spacing = (shown.seconds[-1] - shown.seconds[0]) / max(1, len(shown.seconds) - 1)
         parts.append(f"Video {name}" + (f", frames {spacing:.2f} seconds apart:" if spacing else ":"))
-        parts += [tiled(shown.pictures)] if tile else shown.pictures
+        parts += [_tiled(shown.pictures)] if tile else shown.pictures
     return [*parts, f"Both videos show: {action}. In which video is this more true: {statement}? {closing}"]
 
 
@@ -112,3 +112,10 @@ def _ask_local_model(chat: VisionChat, action: str, statement: str, a: Shown, b:
             return Opinion(None, "the model would say neither A nor B")
         of_first.append(first / (first + second))
     return Opinion((of_first[0], 1 - of_first[1]))
+
+
+def _tiled(pictures: Sequence[np.ndarray]) -> np.ndarray:
+    """Pictures of one size in a nearly square grid, in reading order."""
+    columns = math.ceil(math.sqrt(len(pictures)))
+    cells = [*pictures, *[np.zeros_like(pictures[0])] * (-len(pictures) % columns)]
+    return np.vstack([np.hstack(cells[start : start + columns]) for start in range(0, len(cells), columns)])

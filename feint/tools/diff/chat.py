@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from PIL import Image
 
-from feint.eval.distributed import local_device
-from feint.llm import ChatClient, loading
-from feint.models.hub import model_folder
+from feint.hub import model_folder
+from feint.llm import ChatClient
+from feint.text_models import load_text_model, loading
 
+LOCAL = "local vision-language model (no endpoint is set)"
 REMEMBERED_PICTURES = 64
 _SEPARABLE_ENCODERS = ("idefics3", "smolvlm")
 
@@ -70,8 +71,9 @@ class VisionChat(ChatClient):
     def _processor(self) -> Any:
         from transformers import AutoProcessor
 
-        with loading(self.model, "local vision-language model (no endpoint is set)"):
-            processor = AutoProcessor.from_pretrained(model_folder(self.model), padding_side="left")
+        folder = model_folder(self.model)
+        with loading(self.model, LOCAL):
+            processor = AutoProcessor.from_pretrained(folder, padding_side="left")
             if not (hasattr(processor, "image_processor") and getattr(processor, "chat_template", None)):
                 raise ValueError("it does not chat about pictures.")
         # Splitting would turn each small frame into seventeen enlarged tiles.
@@ -80,11 +82,8 @@ class VisionChat(ChatClient):
 
     @cached_property
     def _local_model(self) -> tuple[Any, Any]:
-        from transformers import AutoModelForImageTextToText
-
-        tokenizer, device = self._processor.tokenizer, local_device()
+        tokenizer = self._processor.tokenizer
         tokenizer.chat_template = self._processor.chat_template
-        with loading(self.model, "local vision-language model (no endpoint is set)"):
-            dtype = torch.float32 if device.type == "cpu" else "auto"
-            model = AutoModelForImageTextToText.from_pretrained(model_folder(self.model), dtype=dtype)
-        return tokenizer, model.to(device)
+        return tokenizer, load_text_model("AutoModelForImageTextToText", self.model, LOCAL, half_on_gpu=True)[
+            1
+        ]

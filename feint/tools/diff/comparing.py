@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from feint.config.diff import DiffConfig
-from feint.eval.distributed import local_device
+from feint.device import local_device
 from feint.files import text_hash
 from feint.llm import ChatClient
 from feint.models.encoder import VideoTextEncoder

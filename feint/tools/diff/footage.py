@@ -6,8 +6,8 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
 
+from feint.data.pictures import PICTURE_SUFFIXES, read_picture
 from feint.errors import InputError
 from feint.tools.diff import measures
 from feint.tools.diff.measures import Motion
@@ -15,7 +15,6 @@ from feint.tools.motion.playback import frame_edges, play
 
 MAX_SECONDS = 600
 SHOWN_SHORT_SIDE = 384
-PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +68,10 @@ class Footage:
         wanted = [self.kept[number] for number in numbers]
         if not self.pictures:
             return play(self.path, self.edges, wanted, short_side)
-        size = _picture(self.pictures[0]).size
+        size = read_picture(self.pictures[0]).size
         scale = min(1, short_side / min(size))
         shrunk = (max(1, round(size[0] * scale)), max(1, round(size[1] * scale)))
-        return (np.array(_picture(self.pictures[number]).resize(shrunk)) for number in wanted)
+        return (np.array(read_picture(self.pictures[number]).resize(shrunk)) for number in wanted)
 
     @property
     def motion(self) -> Motion:
@@ -84,11 +83,3 @@ def _motion(footage: Footage) -> Motion:
     stride = max(1, round(len(footage.kept) / footage.seconds[-1] / measures.MAX_FPS))
     numbers = range(0, len(footage.kept), stride)
     return Motion.measure(footage.frames(numbers, measures.SHORT_SIDE), footage.seconds[[*numbers, -1]])
-
-
-def _picture(path: Path) -> Image.Image:
-    try:
-        with Image.open(path) as picture:
-            return ImageOps.exif_transpose(picture).convert("RGB")
-    except (OSError, Image.DecompressionBombError) as error:
-        raise InputError(f"Cannot read {path} as a picture: {error}. Replace or remove it.") from error

@@ -1,13 +1,12 @@
 """Finding each stage in a video, and the frames on which a statement is judged."""
 
 from collections.abc import Sequence
-from itertools import islice
 
 import numpy as np
 import torch
+from more_itertools import chunked
 
 from feint.models.encoder import VideoTextEncoder
-from feint.tools.backbone import prepared
 from feint.tools.diff.footage import Footage
 from feint.tools.diff.planning import Stage
 
@@ -22,10 +21,9 @@ def stage_scores(
 ) -> np.ndarray:
     """(stages, frames): the mean cosine of each frame with a stage's captions."""
     texts = torch.stack([model.encode_text(stage.captions).mean(0) for stage in stages])
-    frames, vectors = footage.frames(numbers, model.preprocessing.size), []
-    while batch := list(islice(frames, 8)):
-        vectors.append(model.encode_frames(prepared(model, model.preprocessing, np.stack(batch))[:, None]))
-    return (texts @ torch.cat(vectors).T).cpu().numpy()
+    stills = (frame[None] for frame in footage.frames(numbers, model.preprocessing.size))
+    batches = (model.preprocessing.prepare(batch, model.device) for batch in chunked(stills, 8))
+    return (texts @ torch.cat([model.encode_frames(batch) for batch in batches]).T).cpu().numpy()
 
 
 def log_probabilities(scores: np.ndarray) -> np.ndarray:

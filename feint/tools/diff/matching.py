@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from more_itertools import chunked
+
 from feint.llm import ChatClient
 
 PAIRS_PER_CHECK = 6
@@ -32,9 +34,8 @@ def match(
     for reference, word in _answers(chat, request, len(labelled)).items():
         if word.isdecimal() and 0 < int(word) <= len(proposals) and int(word) - 1 not in chosen.values():
             chosen[reference] = int(word) - 1
-    matches, pairs = {}, list(chosen.items())
-    for start in range(0, len(pairs), PAIRS_PER_CHECK):
-        some = pairs[start : start + PAIRS_PER_CHECK]
+    matches = {}
+    for some in chunked(chosen.items(), PAIRS_PER_CHECK):
         listed = _numbered(
             [f"{labelled[reference]!r} and {proposals[proposal]!r}" for reference, proposal in some]
         )

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from feint.eval.pages import render
+from feint.data.pictures import data_url
 from feint.files import write_text
+from feint.pages import render
 from feint.tools.diff.comparing import Comparison, Difference
-from feint.tools.diff.pictures import data_url
 
 
 def grounds(difference: Difference) -> str:

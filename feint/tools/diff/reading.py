@@ -1,14 +1,8 @@
 """Reading a statement: by rule where the words are known, and else by an entailment model."""
 
 from functools import cached_property
-from typing import Any
 
-import torch
-
-from feint.errors import InputError
-from feint.eval.distributed import local_device
-from feint.llm import loading
-from feint.models.hub import model_folder
+from feint.negatives.judges import EntailmentModel
 from feint.tools.diff.vocabulary import Quantity
 from feint.tools.diff.wording import Reading, is_static, read_by_rule
 
@@ -37,26 +31,12 @@ class Reader:
             else None
         )
 
-    @torch.no_grad()
     def margins(self, statement: str) -> dict[Quantity, float]:
         """For each quantity, the probability that the statement entails more of it, less that of less."""
-        tokenizer, model, entailment = self._loaded
-        hypotheses = [text for pair in HYPOTHESES.values() for text in pair]
-        inputs = tokenizer(
-            [statement] * len(hypotheses), hypotheses, padding=True, truncation=True, return_tensors="pt"
-        )
-        more, less = model(**inputs.to(model.device)).logits.softmax(1)[:, entailment].view(-1, 2).T
+        pairs = [(statement, text) for pair in HYPOTHESES.values() for text in pair]
+        more, less = self._judge.probabilities(pairs)[:, self._judge.label].reshape(-1, 2).T
         return dict(zip(HYPOTHESES, (more - less).tolist(), strict=True))
 
     @cached_property
-    def _loaded(self) -> tuple[Any, Any, int]:
-        from transformers import AutoModelForSequenceClassification, AutoTokenizer
-
-        folder = model_folder(self.model)
-        with loading(self.model, "text classifier"):
-            tokenizer = AutoTokenizer.from_pretrained(folder)
-            model = AutoModelForSequenceClassification.from_pretrained(folder).to(local_device())
-        labels = {name.lower(): number for number, name in model.config.id2label.items()}
-        if "entailment" not in labels:
-            raise InputError(f"{self.model} has no entailment label. Name an MNLI model as --reader.")
-        return tokenizer, model, labels["entailment"]
+    def _judge(self) -> EntailmentModel:
+        return EntailmentModel(self.model)

@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 import torch
 from pydantic import TypeAdapter, ValidationError
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
 from torch import nn
 
 from feint.config.motion import Architecture
+from feint.device import local_device
 from feint.errors import InputError
-from feint.eval.distributed import local_device
 from feint.files import read_json, write_json
+from feint.models.folder import write_weights
 from feint.progress import track
+from feint.tools.folder import load_weights
 from feint.tools.motion.fusion import Fuser
 from feint.tools.motion.networks import STREAMS, StackedFlow, Stream
 from feint.tools.motion.snippets import Sampling, Snippets, mirrored
@@ -67,8 +67,7 @@ class MotionModel:
     def save(self, folder: Path) -> None:
         described = {"format": FORMAT, "version": VERSION, **asdict(self.design), "fuser": asdict(self.fuser)}
         write_json(folder / CONFIG, described)
-        weights = nn.ModuleDict(self.streams).state_dict()
-        save_file({name: value.cpu().contiguous() for name, value in weights.items()}, folder / WEIGHTS)
+        write_weights(nn.ModuleDict(self.streams).state_dict(), folder / WEIGHTS)
 
     @classmethod
     def load(cls, folder: Path) -> "MotionModel":
@@ -83,8 +82,8 @@ class MotionModel:
         try:
             model = cls(TypeAdapter(Design).validate_python(described), pretrained=False)
             model.fuser = TypeAdapter(Fuser).validate_python(described.get("fuser"))
-            nn.ModuleDict(model.streams).load_state_dict(load_file(folder / WEIGHTS))
-        except (ValidationError, SafetensorError, RuntimeError) as error:
+        except ValidationError as error:
             cause = " ".join(str(error).split())[:200]
             raise InputError(f"{folder} is damaged: {cause}. Copy or train it again.") from error
+        load_weights(nn.ModuleDict(model.streams), folder / WEIGHTS)
         return model

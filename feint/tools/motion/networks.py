@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -11,6 +10,7 @@ from torch.nn import functional
 from feint.data.flow import subtract_mean_flow
 from feint.data.transforms import Preprocessing
 from feint.errors import InputError
+from feint.tools.backbone import timm_network
 from feint.tools.motion.snippets import FIELDS
 
 LATE_FUSION_WIDTH = 512
@@ -153,15 +153,9 @@ def check_backbone(name: str) -> None:
 
 
 def _convolutional(name: str, channels: int, pretrained: bool) -> Any:
-    advice = "Name a convolutional timm model, such as resnet18.a1_in1k."
-    name = name.removeprefix("timm/")
-    # Only names of timm's own classes pass, so a model folder cannot point at a hub or a file.
-    if ":" in name or not timm.is_model(name):
-        raise InputError(f"{name} is not a timm model. {advice}")
-    try:
-        body = timm.create_model(name, pretrained=pretrained, num_classes=0, in_chans=channels)
-    except (RuntimeError, OSError) as error:
-        raise InputError(f"Cannot load {name}: {error}") from error
+    body = timm_network(name, pretrained, in_chans=channels)
     if body.pretrained_cfg.get("fixed_input_size"):
-        raise InputError(f"{name} takes pictures of one size only. {advice}")
+        raise InputError(
+            f"{name} takes pictures of one size only. Name a convolutional one, such as resnet18.a1_in1k."
+        )
     return body.to(memory_format=torch.channels_last)

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from feint.data.video import decode_spans, read_timeline
-from feint.errors import InputError
-from feint.records import Clip, Unreadable
+from feint.data.decoding import decode_clips, read_timeline, readable
+from feint.records import Clip
 
 
 def frame_edges(path: Path) -> np.ndarray:
@@ -23,9 +22,6 @@ def frame_rate(edges: np.ndarray) -> float:
 def play(
     path: Path, edges: np.ndarray, numbers: Sequence[int], short_side: int | None
 ) -> Iterator[np.ndarray]:
-    """The uint8 (H, W, 3) frames with these ascending, distinct numbers, holding one at a time."""
-    clips = [Clip(path.name, edges[number], edges[number + 1]) for number in numbers]
-    for _, frames in decode_spans(path, clips, 1, short_side):
-        if isinstance(frames, Unreadable):
-            raise InputError(f"Cannot read {path}: {frames.reason}.")
-        yield frames[0]
+    """The uint8 (H, W, 3) frames with these ascending, distinct numbers."""
+    clips = ((path, Clip(path.name, edges[number], edges[number + 1])) for number in numbers)
+    return (readable(frames, path)[0] for frames in decode_clips(clips, 1, short_side))

@@ -5,6 +5,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from more_itertools import chunked
+
 from feint.records import Unreadable
 from feint.tools.motion.model import MotionModel
 from feint.tools.motion.snippets import Snippets
@@ -19,8 +21,7 @@ class Prediction(NamedTuple):
 
 def predict(model: MotionModel, paths: Sequence[Path]) -> Iterator[Prediction | Unreadable]:
     """For each video, in order, its class or the reason it has none."""
-    for start in range(0, len(paths), VIDEOS_AT_ONCE):
-        some = paths[start : start + VIDEOS_AT_ONCE]
+    for some in chunked(paths, VIDEOS_AT_ONCE):
         with TemporaryDirectory(prefix="feint-motion-") as folder:
             snippets = Snippets(model.design.sampling, Path(folder))
             problems = snippets.fill(some)

@@ -12,15 +12,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from feint.config.motion import FlowMethod
-from feint.data.decoding import decode_clips
-from feint.data.features import FeatureCache
+from feint.data.decoding import decode_clips, durations
+from feint.data.features import FeatureCache, file_key
 from feint.data.flow import mirror_flow, visible_flow
 from feint.data.transforms import Preprocessing, as_tensor
-from feint.data.video import duration_seconds
-from feint.errors import InputError
 from feint.progress import track
 from feint.records import Clip, Unreadable
-from feint.tools.backbone import file_key
 
 FIELDS = 10
 """Flow fields in a snippet, which so has eleven frames."""
@@ -40,9 +37,8 @@ class Sampling:
     snippets: int
     flow: FlowMethod | None
 
-    def spans(self, path: Path) -> list[Clip]:
+    def spans(self, path: Path, seconds: float) -> list[Clip]:
         """Evenly spaced stretches. A clip that is too short for one is slowed down to fill it."""
-        seconds = duration_seconds(path)
         length = min(seconds, (FIELDS + 1) / self.fps)
         count = min(self.snippets, 1 + math.floor(5 * (seconds - length) / length + 0.5))
         # Starts on the sampling grid, so that a video of the same rate repeats and skips no frame.
@@ -60,12 +56,12 @@ class Snippets:
     def fill(self, paths: Sequence[Path]) -> dict[Path, str]:
         """Compute what is missing, and return a message for each video that cannot be read."""
         spans, problems = {}, {}
-        for path in paths:
-            try:
-                if not path.is_file() or file_key(path) not in self.cache:
-                    spans[path] = self.sampling.spans(path)
-            except InputError as error:
-                problems[path] = str(error)
+        new = [path for path in paths if not path.is_file() or file_key(path) not in self.cache]
+        for path, seconds in zip(new, durations(new), strict=True):
+            if isinstance(seconds, Unreadable):
+                problems[path] = seconds.message(path)
+            else:
+                spans[path] = self.sampling.spans(path, seconds)
         pairs = ((path, clip) for path, clips in spans.items() for clip in clips)
         decoded = decode_clips(pairs, FIELDS + 1, self.sampling.size)
         for path, clips in track(spans.items(), "Reading clips", len(spans)):
@@ -73,7 +69,7 @@ class Snippets:
             fields: dict[bytes, Tensor] = {}
             for number, frames in enumerate(islice(decoded, len(clips))):
                 if isinstance(frames, Unreadable):
-                    problems[path] = f"Cannot read {path}: {frames.reason}."
+                    problems[path] = frames.message(path)
                 else:
                     entry |= {
                         f"{kind}{number}": value for kind, value in self._inputs(frames, fields).items()

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from feint.config.motion import MotionConfig
-from feint.data.video import decode
+from feint.data.decoding import decode
 from feint.errors import InputError
 from feint.files import atomic, write_json
 from feint.progress import note
@@ -26,7 +26,7 @@ from feint.tools.motion.networks import STREAMS, Stream, check_backbone
 from feint.tools.motion.playback import frame_edges, frame_rate
 from feint.tools.motion.snippets import Sampling, Snippets
 from feint.tools.motion.sources import check_test_clips, split_by_group
-from feint.train.lightning import minimise
+from feint.train.loop import minimise
 
 MIN_STEPS_PER_EPOCH = 4
 MIN_SIZE = 64

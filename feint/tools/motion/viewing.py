@@ -9,13 +9,12 @@ import numpy as np
 from torch import Tensor
 
 from feint.config.motion import FlowMethod
-from feint.data.features import FeatureCache
+from feint.data.features import FeatureCache, file_key
 from feint.data.flow import colour_flow, optical_flow
-from feint.data.rendered import write_video
+from feint.data.video_writer import write_video
 from feint.errors import InputError
 from feint.files import atomic
 from feint.progress import track
-from feint.tools.backbone import file_key
 from feint.tools.motion.playback import frame_edges, frame_rate, play
 
 FIELDS_PER_ENTRY = 32

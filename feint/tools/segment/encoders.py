@@ -11,28 +11,27 @@ from typing import Any
 
 import numpy as np
 import torch
+from more_itertools import chunked
 from torch import Tensor
 from torch.nn import functional
 
 from feint.config.segment import SegmentConfig
-from feint.data.decoding import decode_clips
+from feint.data.decoding import decode_clips, duration_seconds, readable
 from feint.data.features import FeatureCache
-from feint.data.video import duration_seconds
+from feint.device import local_device
 from feint.errors import InputError
-from feint.eval.distributed import local_device
 from feint.models import folder as model_folder
 from feint.models.encoder import VideoTextEncoder
 from feint.models.internvideo2 import PoolingHead
 from feint.models.loading import load
 from feint.models.towers import TwoTowers
-from feint.records import Clip, Unreadable
+from feint.records import Clip
 from feint.tools.arrays import open_features, read_features
-from feint.tools.backbone import ImageBackbone, fitting_size, is_image_model, open_cache, prepared
+from feint.tools.backbone import ImageBackbone, fitting_size, is_image_model, open_cache
 
 BANDS = 4
 """Each frame's tokens are averaged into this many horizontal bands, which keeps the cache small."""
 FRAMES_PER_SPAN = 4
-"""More would hold more frames in each decoding pass; fewer would scan the file more often."""
 SPANS_PER_BATCH = 4
 VIDEO_MODEL = "encoder"
 
@@ -78,10 +77,10 @@ class FrameEncoder(Encoder):
         decoded = _decoded(path, spans, FRAMES_PER_SPAN, self.backbone.preprocessing.size)
         fresh = (frames[max(0, first - last) :] for first, frames in zip(firsts, decoded, strict=True))
         for chunk in chunks:
-            ours, parts = islice(fresh, len(chunk[::FRAMES_PER_SPAN])), []
-            while batch := list(islice(ours, SPANS_PER_BATCH)):
-                parts.append(_averaged(self.backbone.tokens(np.concatenate(batch)), BANDS))
-            yield torch.cat(parts)
+            batches = chunked(islice(fresh, len(chunk[::FRAMES_PER_SPAN])), SPANS_PER_BATCH)
+            yield torch.cat(
+                [_averaged(self.backbone.tokens(np.concatenate(batch)), BANDS) for batch in batches]
+            )
 
     def save(self, folder: Path) -> dict[str, Any]:
         return self.backbone.save(folder)
@@ -108,14 +107,12 @@ class ClipEncoder(Encoder):
         )
         decoded = _decoded(path, spans, self.model.preprocessing.frames, self.model.preprocessing.size)
         for chunk in chunks:
-            ours, parts = islice(decoded, len(chunk)), []
-            while batch := list(islice(ours, self.model.clips_per_batch)):
-                parts.append(self._tokens(batch))
-            yield torch.cat(parts)
+            batches = chunked(islice(decoded, len(chunk)), self.model.clips_per_batch)
+            yield torch.cat([self._tokens(batch) for batch in batches])
 
     @torch.no_grad()
     def _tokens(self, clips: list[np.ndarray]) -> Tensor:
-        frames = torch.stack([prepared(self.model, self.model.preprocessing, clip) for clip in clips])
+        frames = self.model.preprocessing.prepare(clips, self.model.device)
         tokens = self.model.video_trunk(frames) if self.has_tokens else self.model.embed_frames(frames)
         return _averaged(tokens.reshape(len(clips), -1, tokens.shape[-1]), BANDS * frames.shape[1])
 
@@ -135,7 +132,7 @@ class ReadyFeatures(Encoder):
         return len(self._frames(path)) / self.fps
 
     def cache(self, folder: Path) -> FeatureCache:
-        return FeatureCache(folder.expanduser(), ["ready", self.width, self.time_axis])
+        return FeatureCache(folder, ["ready", self.width, self.time_axis])
 
     def encode(self, path: Path, edges: np.ndarray, chunks: Sequence[range]) -> Iterator[Tensor]:
         for chunk in chunks:
@@ -182,10 +179,7 @@ def restore_encoder(folder: Path, described: dict[str, Any], settings: SegmentCo
 
 def _decoded(path: Path, spans: Iterator[tuple[float, float]], count: int, size: int) -> Iterator[np.ndarray]:
     clips = ((path, Clip(path.name, float(start), float(end))) for start, end in spans)
-    for frames in decode_clips(clips, count, size):
-        if isinstance(frames, Unreadable):
-            raise InputError(f"Cannot read {path}: {frames.reason}. Repair or remove it.")
-        yield frames
+    return (readable(frames, path) for frames in decode_clips(clips, count, size))
 
 
 def _averaged(tokens: Tensor, most: int) -> Tensor:

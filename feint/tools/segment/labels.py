@@ -6,18 +6,16 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 
+from feint.data.annotations import END_COLUMNS, START_COLUMNS
 from feint.data.ids import VIDEO_COLUMNS, read_ids, video_key
-from feint.data.tables import JSON_SUFFIXES, Row, column_name, read_rows, read_text
+from feint.data.tables import TABLE_SUFFIXES, Row, column_name, read_rows, read_text
 from feint.errors import InputError, suggestion
 from feint.tools.labelled import GROUP_COLUMNS, LABEL_COLUMNS
 from feint.tools.segment.timeline import Segment
 from feint.tools.spreadsheet import from_cell
 
-START_COLUMNS = ("start", "start_time", "start_timestamp", "start_seconds")
-END_COLUMNS = ("end", "end_time", "stop", "stop_timestamp", "end_seconds")
 FPS_ADVICE = "Pass --fps, the frames a second: 15 for Breakfast and GTEA, 30 for 50Salads."
 
-_TABLE_SUFFIXES = (".csv", ".tsv", *JSON_SUFFIXES)
 _NOT_LABELS = (".vtt", ".png", ".npy", ".md", ".bundle")
 
 
@@ -89,7 +87,7 @@ def listed_videos(ids: Path, known: Collection[str]) -> set[str]:
 
 
 def _read_file(path: Path, name: str, label_column: str | None) -> list[Labels]:
-    if path.suffix.lower() not in _TABLE_SUFFIXES:
+    if path.suffix.lower() not in TABLE_SUFFIXES:
         text = read_text(path)
         if not {column_name(cell) for cell in re.split("[,;\t|]", text.partition("\n")[0])[1:]} & {
             *END_COLUMNS

@@ -12,6 +12,7 @@ from feint.config.fields import build
 from feint.config.segment import SegmentConfig
 from feint.errors import InputError
 from feint.files import remove
+from feint.journal import cache_folder
 from feint.models.folder import write_weights
 from feint.tools.folder import load_weights, reading, writing
 from feint.tools.segment.classifiers import class_probabilities
@@ -43,7 +44,7 @@ class Segmenter:
         """Each named video's segments, which cover it from start to end. Tokens are kept only in `cache`."""
         seconds = {name: self.encoder.seconds(path) for name, path in paths.items()}
         with TemporaryDirectory() as scratch:
-            store = self.encoder.cache(cache or Path(scratch))
+            store = self.encoder.cache(cache_folder(cache or Path(scratch)))
             for name, path in paths.items():
                 yield (
                     name,

@@ -15,7 +15,7 @@ from feint.models.internvideo2 import POOLING_HEADS, PoolingHead
 from feint.tools.segment.timeline import Segment
 from feint.tools.segment.windows import Windows
 from feint.tools.stopping import BestWeights
-from feint.train.lightning import minimise
+from feint.train.loop import minimise
 
 BATCH_SIZE = 32
 SAMPLED_WINDOWS = 256

@@ -6,9 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from feint.data.features import FeatureCache
+from feint.data.features import FeatureCache, file_key
 from feint.progress import track
-from feint.tools.backbone import file_key
 from feint.tools.segment.encoders import FRAMES_PER_SPAN, Encoder
 
 ROWS_PER_CHUNK = 256

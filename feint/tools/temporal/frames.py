@@ -6,17 +6,17 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
 from torch import Tensor
 
-from feint.data.decoding import decode_clips
+from feint.data.decoding import decode_clips, durations
+from feint.data.features import file_key
 from feint.data.folder import VideoFolder
-from feint.data.video import duration_seconds
+from feint.data.pictures import read_picture
 from feint.errors import InputError
 from feint.progress import note, track
 from feint.records import Clip, Unreadable
 from feint.tools.arrays import feature_files, open_features, read_features
-from feint.tools.backbone import ImageBackbone, file_key, open_cache
+from feint.tools.backbone import ImageBackbone, open_cache
 
 FRAMES_PER_SPAN = 12
 SPAN_SECONDS = 60.0
@@ -36,13 +36,12 @@ def frame_features(paths: Sequence[Path], backbone: ImageBackbone | None, cache:
     if backbone is None:
         return _ready_features(paths)
     store = open_cache(cache, backbone, backbone.preprocessing, "frames", FRAMES_PER_SPAN, SPAN_SECONDS)
-    spans = {}
-    for path in paths:
-        try:
-            if file_key(path) not in store:
-                spans[path] = _spans(path)
-        except InputError as error:
-            note(f"{error} It is left out.")
+    spans, new = {}, [path for path in paths if file_key(path) not in store]
+    for path, seconds in zip(new, durations(new), strict=True):
+        if isinstance(seconds, Unreadable):
+            note(f"{seconds.message(path)} It is left out.")
+        else:
+            spans[path] = _spans(path, seconds)
     pairs = ((path, clip) for path, clips in spans.items() for clip in clips)
     decoded = decode_clips(pairs, FRAMES_PER_SPAN, backbone.preprocessing.size)
     for path, clips in track(spans.items(), "Encoding videos", len(spans)):
@@ -51,7 +50,7 @@ def frame_features(paths: Sequence[Path], backbone: ImageBackbone | None, cache:
             for frames in islice(decoded, len(clips))
         ]
         if failure := next((part for part in parts if isinstance(part, Unreadable)), None):
-            note(f"Cannot read {path}: {failure.reason}. It is left out.")
+            note(f"{failure.message(path)} It is left out.")
         else:
             store.put(file_key(path), {"frames": torch.cat(parts)})  # type: ignore[arg-type]
     # Copied, because a process may map only some 65,000 files at once.
@@ -60,20 +59,12 @@ def frame_features(paths: Sequence[Path], backbone: ImageBackbone | None, cache:
 
 def photo_features(photos: Sequence[Path], backbone: ImageBackbone) -> Tensor:
     """(N, D) features of pictures, turned upright as their EXIF data says."""
-    features = []
-    for path in track(photos, "Encoding pictures", len(photos)):
-        try:
-            with Image.open(path) as picture:
-                picture.draft("RGB", (backbone.preprocessing.size,) * 2)
-                pixels = np.array(ImageOps.exif_transpose(picture).convert("RGB"))
-        except (OSError, Image.DecompressionBombError) as error:
-            raise InputError(f"Cannot read {path} as a picture: {error}. Replace or remove it.") from error
-        features.append(backbone.vectors(pixels[None]))
-    return torch.cat(features)
+    pictures = (read_picture(path, backbone.preprocessing.size) for path in photos)
+    shown = track(pictures, "Encoding pictures", len(photos))
+    return torch.cat([backbone.vectors(np.array(picture)[None]) for picture in shown])
 
 
-def _spans(path: Path) -> list[Clip]:
-    seconds = duration_seconds(path)
+def _spans(path: Path, seconds: float) -> list[Clip]:
     count = max(1, round(seconds / SPAN_SECONDS))
     return [Clip(path.name, n * seconds / count, (n + 1) * seconds / count) for n in range(count)]
 

@@ -13,7 +13,7 @@ from feint.models.encoder import unit
 from feint.progress import note
 from feint.tools.stopping import BestWeights
 from feint.tools.temporal.sampling import examples
-from feint.train.lightning import minimise
+from feint.train.loop import minimise
 
 BOTTLENECK = 128
 SHRINKAGE = 0.5

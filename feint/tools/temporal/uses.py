@@ -7,6 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from feint.config.temporal import Search
+from feint.data.pictures import PICTURE_SUFFIXES
 from feint.data.tables import read_text
 from feint.errors import InputError
 from feint.eval.bootstrap import Bootstrap
@@ -16,8 +17,6 @@ from feint.tools.temporal.frames import photo_features
 from feint.tools.temporal.metrics import average_precisions, chance_precision, order_distances, video_vectors
 from feint.tools.temporal.model import TemporalModel
 from feint.tools.temporal.ordering import MAX_FRAMES, kendall_distance, recover_order
-
-PICTURE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 
 
 def order_figures(model: TemporalModel, videos: Collection[Tensor], search: Search = "consensus") -> Figures:

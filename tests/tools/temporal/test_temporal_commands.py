@@ -7,7 +7,8 @@ import torch
 from PIL import Image
 
 from feint.cli import main
-from feint.data.rendered import Scene, write_video
+from feint.data.rendered import Scene
+from feint.data.video_writer import write_video
 from feint.tools.backbone import ImageBackbone
 
 

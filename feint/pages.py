@@ -15,4 +15,5 @@ _TEMPLATES = Environment(
 
 
 def render(template: str, **values: Any) -> str:
-    return _TEMPLATES.get_template(template).render(values)
+    # A file's name need not be valid Unicode, but the page must.
+    return _TEMPLATES.get_template(template).render(values).encode(errors="replace").decode()

@@ -6,12 +6,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from feint.errors import InputError
+from feint.files import read_json
 from feint.progress import note
 
 HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
-_MODEL_FILES = ["*.json", "*.txt", "*.model", "model*.safetensors"]
-_TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json", "vocab.txt"]
+_SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja"]
+_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
+_VOCABULARIES = ("tokenizer.json", "vocab.*", "*.model")
+# Subfolders hold copies for other runtimes, except sentence-transformers' 1_Pooling and its like.
+_OTHER_FOLDERS = ["[!0-9]*/*"]
 
 
 def hub_file(repository: str, name: str) -> Path:
@@ -21,21 +25,45 @@ def hub_file(repository: str, name: str) -> Path:
         return _cached(repository, name) or Path(hf_hub_download(repository, name))
 
 
-def model_folder(name: str) -> Path:
-    """The local folder `name`, or else the cached copy of that repository's model files."""
+def model_folder(name: str, needs: str = "config.json") -> Path:
+    """The local folder `name`, or else the cached copy of that repository's model files.
+
+    Args:
+        needs: A file without which a copy that another program cached is of no use.
+    """
     if Path(name).is_dir():
         return Path(name)
     from huggingface_hub import snapshot_download
 
     with _explained(name):
-        config = _cached(name, "config.json")
-        has_tokenizer = name.startswith("timm/") or any(_cached(name, file) for file in _TOKENIZER_FILES)
-        if config and has_tokenizer and _cached(name, "model.safetensors"):
-            return config.parent
-        folder = Path(snapshot_download(name, allow_patterns=_MODEL_FILES, ignore_patterns=["*/*"]))
-        if not any(folder.glob("model*.safetensors")):
-            folder = Path(snapshot_download(name, allow_patterns=[*_MODEL_FILES, "pytorch_model*.bin"]))
+        if is_cached(name) and (found := _cached(name, needs)):
+            return found.parent
+        # The weights come last, so that a download which was cut off is never taken for a whole one.
+        for patterns in (_SETTINGS, ["model*.safetensors", "*/model.safetensors"], ["*pytorch_model*.bin"]):
+            folder = Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns=_OTHER_FOLDERS))
+            if patterns is not _SETTINGS and _has_weights(folder):
+                break
         return folder
+
+
+def is_cached(name: str) -> bool:
+    """Whether the model loads with no network."""
+    if Path(name).is_dir():
+        return True
+    with _explained(name):
+        config = _cached(name, "config.json")
+    if config is None or not _has_weights(config.parent):
+        return False
+    return name.startswith("timm/") or any(any(config.parent.glob(pattern)) for pattern in _VOCABULARIES)
+
+
+def _has_weights(folder: Path) -> bool:
+    for name in _WEIGHTS:
+        index = folder / f"{name}.index.json"
+        files = read_json(index)["weight_map"].values() if index.exists() else [name]
+        if all((folder / file).exists() for file in set(files)):
+            return True
+    return False
 
 
 def _cached(repository: str, name: str) -> Path | None:

@@ -1,0 +1,56 @@
+"""Loading the transformers models that write, judge and read captions."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from feint.errors import InputError
+from feint.hub import model_folder
+
+
+@contextmanager
+def loading(name: str, what: str) -> Iterator[None]:
+    """Turn a failure to load a model into a message that names it."""
+    try:
+        with without_progress_bars():
+            yield
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"Cannot load {name} as a {what}: {cause} Check the name or folder.") from error
+
+
+@contextmanager
+def without_progress_bars() -> Iterator[None]:
+    """transformers draws one for every load from disk, into job logs too."""
+    from transformers.utils import logging
+
+    was_enabled = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            logging.enable_progress_bar()
+
+
+def load_text_model(auto_class: str, name: str, what: str, half_on_gpu: bool = False) -> tuple[Any, Any]:
+    """The tokenizer, and the model on this process's device. No layer is left random.
+
+    Args:
+        auto_class: The name of transformers' class for the task.
+        half_on_gpu: Keep the precision of the weights' file there, as large chat models need.
+    """
+    folder = model_folder(name)
+    import transformers
+
+    from feint.device import local_device
+
+    dtype = "auto" if half_on_gpu and local_device().type == "cuda" else "float32"
+    with loading(name, what):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        model, report = getattr(transformers, auto_class).from_pretrained(
+            folder, dtype=dtype, trust_remote_code=False, output_loading_info=True
+        )
+        if report["missing_keys"]:
+            raise ValueError(f"it was not trained as one, and lacks {min(report['missing_keys'])}.")
+    return tokenizer, model.to(local_device())
