@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from feint.errors import InputError
@@ -31,6 +32,12 @@ def without_progress_bars() -> Iterator[None]:
     finally:
         if was_enabled:
             logging.enable_progress_bar()
+
+
+def teacher_folder(name: str) -> Path:
+    """A sentence-transformers model, whose own docs leave the owner out of their models' names."""
+    is_short = "/" not in name and not Path(name).is_dir()
+    return model_folder(f"sentence-transformers/{name}" if is_short else name, needs="modules.json")
 
 
 def load_text_model(auto_class: str, name: str, what: str, half_on_gpu: bool = False) -> tuple[Any, Any]:

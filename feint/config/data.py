@@ -8,7 +8,9 @@ from feint.config.fields import require_at_least, require_share
 
 def is_webdataset(annotations: Path | str) -> bool:
     """Whether this names tars that hold videos and captions together, and not a file of captions."""
-    return "://" in str(annotations) or str(annotations).endswith(".tar") or Path(annotations).is_dir()
+    return (
+        "://" in str(annotations) or str(annotations).lower().endswith(".tar") or Path(annotations).is_dir()
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

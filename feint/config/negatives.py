@@ -107,6 +107,11 @@ class NegativesConfig:
         return self.model or DEFAULT_MASKED_MODEL
 
     @property
+    def runs_its_model(self) -> bool:
+        """Whether feint itself loads `model_name`, and not a server or a user's own generator."""
+        return self.generator in ("mask", "chat") and not self.chat.endpoint
+
+    @property
     def quotas(self) -> dict[Literal["action", "object"], int]:
         """The most negatives of each kind that is wanted."""
         quotas: dict[Literal["action", "object"], int] = {

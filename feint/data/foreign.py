@@ -56,9 +56,11 @@ def list_tars(source: str) -> list[Tar]:
                 path.replace(numbers[0], str(number).zfill(len(first)), 1)
                 for number in range(int(first), int(last) + 1)
             ]
-        elif not path.endswith(".tar"):
+        elif not path.lower().endswith(".tar"):
             names = [
-                name for name in system.ls(path.rstrip("/") + "/", detail=False) if name.endswith(".tar")
+                name
+                for name in system.ls(path.rstrip("/") + "/", detail=False)
+                if name.lower().endswith(".tar")
             ]
         else:
             names = system.glob(path) if has_magic(path) and not Path(path).exists() else [path]

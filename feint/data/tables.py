@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -24,9 +25,7 @@ _TIME = re.compile(
     r"(?:(?:(\d+):)?(\d+):)?(\d+\.?\d*(?:e[+-]?\d+)?|\.\d+)\s*(?:s|secs?|seconds)?", re.IGNORECASE
 )
 # Thousands, where the mark cannot be a decimal one: 1,234.5 or 1.234,5 or 1 234.
-_GROUPED = re.compile(
-    r"[1-9]\d{0,2}(?:(?:(,)\d{3})+\.\d+|(?:(\.)\d{3})+,\d+|(?:([ \xa0\u202f'’])\d{3})+(?:[.,]\d+)?)"
-)
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:(?:(,)\d{3})+\.\d+|(?:(\.)\d{3})+,\d+|(?:([ '’])\d{3})+(?:[.,]\d+)?)")
 # Numbers stay as typed, so that an id such as 1.10 survives. pandas writes NaN for an empty cell.
 _JSON = json.JSONDecoder(
     parse_int=str, parse_float=str, parse_constant=lambda name: None if name == "NaN" else name
@@ -54,7 +53,7 @@ class Row:
 
     def seconds(self, *names: str) -> float | None:
         """A time written in seconds or as [h:]mm:ss, or None for an empty cell."""
-        text = self.text(*names)
+        text = unicodedata.normalize("NFKC", self.text(*names))
         if not text:
             return None
         if not self.decimal_comma and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):

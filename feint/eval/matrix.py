@@ -68,12 +68,12 @@ def read_scores(path: Path, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray 
 def _read(path: Path) -> np.ndarray:
     if not path.is_file():
         raise InputError(f"{path} is not a file. Give the score matrix, saved as .npy or .pt.")
-    if path.suffix not in (".npy", ".pt", ".pth"):
+    if path.suffix.lower() not in (".npy", ".pt", ".pth"):
         raise InputError(f"{path} is neither .npy nor .pt. Save the scores with numpy.save or torch.save.")
     advice = f"{path} does not hold one plain array of numbers. Save it with numpy.save or torch.save."
     matrix: np.ndarray
     try:
-        if path.suffix == ".npy":
+        if path.suffix.lower() == ".npy":
             matrix = np.lib.format.open_memmap(path, mode="r")
         else:
             import torch

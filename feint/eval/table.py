@@ -111,4 +111,5 @@ def format_table(figures: Mapping[str, Mapping[str, Figures]]) -> str:
 
 
 def print_table(figures: Mapping[str, Mapping[str, Figures]]) -> None:
-    print(format_table(figures))
+    if figures:
+        print(format_table(figures))

@@ -59,7 +59,7 @@ def _load(name: str, trust: bool) -> VideoTextEncoder:
 
         image, _, text = name.partition("+")
         return pretrained.read_pair(model_folder(image), model_folder(text))
-    if HUB_NAME.fullmatch(name) and path.suffix not in official.SUFFIXES:
+    if HUB_NAME.fullmatch(name) and path.suffix.lower() not in official.SUFFIXES:
         return _load_folder(model_folder(name), trust)
     hint = (
         ""
@@ -71,6 +71,8 @@ def _load(name: str, trust: bool) -> VideoTextEncoder:
 
 def _load_folder(path: Path, trust: bool) -> VideoTextEncoder:
     if not (path / folder.CONFIG).exists():
+        if (path / "model" / folder.CONFIG).exists():  # a run's folder
+            return _load_folder(path / "model", trust)
         return _load_checkpoints(path)
     config = read_json(path / folder.CONFIG)
     with described_by(path / folder.CONFIG):
@@ -96,7 +98,7 @@ def _load_checkpoints(path: Path) -> VideoTextEncoder:
         file
         for depth in range(4)
         for file in path.glob("*/" * depth + "*")
-        if file.suffix in official.SUFFIXES
+        if file.suffix.lower() in official.SUFFIXES
     ]
     if not 1 <= len(files) <= 3 or (path / folder.WEIGHTS).exists():
         raise InputError(

@@ -26,7 +26,7 @@ def read_weights(path: Path) -> Weights:
     if not path.is_file():
         raise InputError(f"{path} is missing. Copy or download the model again.")
     try:
-        content = load_file(path) if path.suffix == ".safetensors" else _unpickle(path)
+        content = load_file(path) if path.suffix.lower() == ".safetensors" else _unpickle(path)
     except Exception as error:  # damaged bytes can raise anything
         cause = str(error).partition("\n")[0].partition(". ")[0] or type(error).__name__
         raise InputError(

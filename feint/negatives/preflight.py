@@ -1,10 +1,12 @@
 """What would stop a corpus, found before any long work."""
 
 from feint.config.negatives import NegativesConfig
+from feint.hub import model_folder
 from feint.imports import import_named
 from feint.llm import ChatClient
 from feint.negatives.amr import check_amr
 from feint.negatives.chat import read_prompt
+from feint.text_models import teacher_folder
 
 
 def check_files(settings: NegativesConfig) -> None:
@@ -15,6 +17,13 @@ def check_files(settings: NegativesConfig) -> None:
         read_prompt(settings.prompt)
     for name in {settings.parser_name, settings.generator} - {"tagger", "amr", "mask", "chat"}:
         import_named(name)
+
+
+def fetch_models(settings: NegativesConfig) -> None:
+    """Download what is not cached, on this machine, since a cluster's nodes may have no network."""
+    teacher_folder(settings.teacher)
+    if settings.runs_its_model:
+        model_folder(settings.model_name)
 
 
 def preflight(settings: NegativesConfig) -> None:

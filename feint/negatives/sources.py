@@ -31,7 +31,7 @@ def read_captions(source: str) -> tuple[list[str], Path | None]:
     path = Path(source)
     if is_dataset(source):
         return [caption for sample in read_samples(source) for caption in sample.captions], None
-    if path.suffix in (".amr", ".penman"):
+    if path.suffix.lower() in (".amr", ".penman"):
         return [caption for caption, _ in read_graphs(path)], path
     return [annotation.caption for annotation in read_annotations(path)], None
 

@@ -1,22 +1,19 @@
 """The sentence encoder whose similarities the lgt objective distils."""
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 import numpy as np
 from sentence_transformers import SentenceTransformer
 
 from feint.device import local_device
-from feint.hub import model_folder
 from feint.negatives.batching import equal_length_batches
 from feint.progress import track
-from feint.text_models import loading
+from feint.text_models import loading, teacher_folder
 
 
 class Teacher:
     def __init__(self, name: str) -> None:
-        is_short = "/" not in name and not Path(name).is_dir()  # as the library's own docs name its models
-        folder = model_folder(f"sentence-transformers/{name}" if is_short else name, needs="modules.json")
+        folder = teacher_folder(name)
         with loading(name, "sentence-transformers model"):
             self.model = SentenceTransformer(str(folder), device=str(local_device()))
         self._remembered: dict[str, np.ndarray] = {}

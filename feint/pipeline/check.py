@@ -22,7 +22,7 @@ from feint.models.loading import load
 from feint.negatives.corpus import corpus_name
 from feint.negatives.preflight import preflight
 from feint.pipeline.estimates import Footprint, footprint
-from feint.pipeline.stages import check_run_folder
+from feint.pipeline.stages import check_run_folder, has_negatives
 from feint.pipeline.survey import Survey, survey
 from feint.train.checkpoints import Checkpoints
 from feint.train.objectives import make_objective
@@ -137,22 +137,18 @@ class _Look:
             yield "ok", f"{self.settings.objective} uses none"
             return
         self.candidates += settings.count
-        if (
-            store.has_manifest()
-            and (name := corpus_name(settings)) in (dataset := Dataset(store.location)).corpora
-        ):
-            dataset.verify(name)
+        if has_negatives(self.recipe):
+            Dataset(store.location).verify(name := corpus_name(settings))
             yield "ok", f"the corpus {name} is complete"
             return
         place = store.folder
         preflight(settings)
-        is_local = settings.generator in ("mask", "chat") and not settings.chat.endpoint
-        for model in [settings.teacher, *[settings.model_name] * is_local]:
+        for model in [settings.teacher, *[settings.model_name] * settings.runs_its_model]:
             if not is_cached(model):
                 hub_file(model, "config.json")
                 yield (
                     "warning",
-                    f"{model} is not cached: for nodes without network, run `hf download {model}`",
+                    f"{model} is not cached: `feint submit` will download it",
                 )
         yield "ok", f"up to {settings.count} for each caption will be written to {place}"
 

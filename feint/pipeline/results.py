@@ -117,8 +117,14 @@ def _validation_set(recipe: Recipe) -> dict[str, Clips]:
 
     dataset = Dataset(recipe.dataset)
     numbers = split_dataset(dataset, recipe.data).validation.tolist()
+    if not numbers:
+        note(
+            "The model is not scored, since there is no test set and too few videos to hold any out. "
+            "To score it, run again with --data.test.NAME FILE, which captions other videos."
+        )
+        return {}
     note("With no test set, the scores are those of the validation clips, which chose the checkpoint.")
-    return {"validation": DatasetClips(dataset, numbers)} if numbers else {}
+    return {"validation": DatasetClips(dataset, numbers)}
 
 
 def _stamp(recipe: Recipe, stage: str) -> Path:

@@ -71,10 +71,12 @@ def rehearse(recipe: Recipe, overwrite: bool) -> None:
     open_test_sets(recipe)
 
     from feint.models.loading import load
-    from feint.negatives.preflight import check_files
+    from feint.negatives.preflight import check_files, fetch_models
     from feint.train.objectives import make_objective
     from feint.train.weights import make_trainable
 
     if make_objective(recipe.train).uses_negatives:
         check_files(recipe.negatives)
+        if not stages.has_negatives(recipe):
+            fetch_models(recipe.negatives)
     make_trainable(load(recipe.model, trust=recipe.trust_model), recipe.train)

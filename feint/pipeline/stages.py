@@ -12,6 +12,7 @@ from feint.data.prepare_tars import prepare_tars
 from feint.data.store import open_store
 from feint.errors import InputError
 from feint.files import remove, write_json, write_text
+from feint.negatives.corpus import corpus_name, write_corpus
 from feint.progress import note
 from feint.records import WHOLE, Part
 from feint.train.checkpoints import Checkpoints, Progress
@@ -85,10 +86,14 @@ def prepare_source(
     return prepare(Path(source), videos, out, settings, part, overwrite, ids)
 
 
+def has_negatives(recipe: Recipe) -> bool:
+    store = open_store(recipe.dataset)
+    return store.has_manifest() and corpus_name(recipe.negatives) in Dataset(store.location).corpora
+
+
 def write_negatives(recipe: Recipe, part: Part = WHOLE) -> None:
     if (progress := resumable_progress(recipe)) and progress.finished:
         return
-    from feint.negatives.corpus import write_corpus
     from feint.train.objectives import make_objective
 
     if make_objective(recipe.train).uses_negatives:

@@ -11,8 +11,8 @@ from feint.eval.ranks import finite
 def feature_files(source: Path) -> list[Path]:
     """The feature file `source`, or those below the folder `source`."""
     if source.is_dir():
-        return sorted(path for path in source.rglob("*.npy") if path.name[0] != ".")
-    return [source] if source.suffix == ".npy" else []
+        return sorted(path for path in source.rglob("*.[nN][pP][yY]") if path.name[0] != ".")
+    return [source] if source.suffix.lower() == ".npy" else []
 
 
 def open_features(path: Path) -> np.ndarray:

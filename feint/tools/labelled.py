@@ -7,6 +7,7 @@ from feint.data.folder import VideoFolder
 from feint.data.ids import VIDEO_COLUMNS
 from feint.data.tables import read_rows
 from feint.errors import InputError
+from feint.tools.spelling import one_spelling
 
 LABEL_COLUMNS = ("label", "class", "action", "activity", "category")
 GROUP_COLUMNS = ("group", "person", "participant_id", "participant", "subject")
@@ -42,15 +43,18 @@ def _from_folders(root: Path) -> list[Labelled]:
 
 def _from_table(table: Path, videos: Path) -> list[Labelled]:
     folder = VideoFolder(videos)
+    rows = list(read_rows(table, ("video", *LABEL_COLUMNS, *VIDEO_COLUMNS, *GROUP_COLUMNS)))
+    labels = one_spelling(row.text(*LABEL_COLUMNS) for row in rows)
+    groups = one_spelling(row.text(*GROUP_COLUMNS) for row in rows)
     found: dict[Path, Labelled] = {}
-    for row in read_rows(table, ("video", *LABEL_COLUMNS, *VIDEO_COLUMNS, *GROUP_COLUMNS)):
-        video, label = row.text(*VIDEO_COLUMNS), row.text(*LABEL_COLUMNS)
+    for row in rows:
+        video, label = row.text(*VIDEO_COLUMNS), labels[row.text(*LABEL_COLUMNS)]
         if not (video and label):
             raise InputError(f"{row.place}: the {'label' if video else 'video'} is missing. Fill it in.")
         path = folder.find(video)
         if path is None:
             raise InputError(f"{row.place}: {videos} holds no video {video}. Correct or remove the row.")
-        first = found.setdefault(path, Labelled(path, label, row.text(*GROUP_COLUMNS)))
+        first = found.setdefault(path, Labelled(path, label, groups[row.text(*GROUP_COLUMNS)]))
         if first.label != label:
             raise InputError(f"{row.place}: {video} is {label} here but {first.label} above. Keep one row.")
     return list(found.values())

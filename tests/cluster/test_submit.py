@@ -5,7 +5,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -13,7 +12,7 @@ from feint.config.cluster import ClusterConfig
 from feint.config.recipe import load_recipe
 from feint.errors import InputError
 from feint.train.jobs import job_scripts
-from tests.cluster.slurm import obstacle, one_node_cluster, wait_until
+from tests.cluster.slurm import wait_until
 
 ODD_NAME = 'it\'s "$(touch injected)" `touch injected`; 100%j #1 é'
 
@@ -124,17 +123,6 @@ def test_times_are_read_as_slurm_reads_them(time, seconds):
 def test_bad_cluster_settings(settings):
     with pytest.raises(InputError):
         ClusterConfig(**settings)
-
-
-@pytest.fixture
-def slurm(monkeypatch):
-    if reason := obstacle():
-        pytest.skip(reason)
-    with one_node_cluster() as variables:
-        for name, value in variables.items():
-            monkeypatch.setenv(name, value)
-        monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
-        yield lambda *command: subprocess.run(command, capture_output=True, text=True, timeout=300)
 
 
 def test_slurm_refuses_early_and_a_mismatch_ends_quickly(inputs, tmp_path, cli, slurm):

@@ -130,3 +130,16 @@ def test_a_folder_with_other_results_is_left_alone(project, tmp_path, cli):
     assert cli("demo", "--out", tmp_path).status == 2
     assert cli("export", project / "model", "--out", tmp_path, "--overwrite").status == 2
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_too_few_videos_to_hold_out_is_said_plainly(project, tmp_path, cli):
+    data = ["--data.annotations", project / "retrieval.jsonl", "--data.videos", project / "clips"]
+    settings = ["--model", project / "model", "--train.objective", "contrastive", "--out", tmp_path]
+    outcome = cli("run", "xclip-cpu", *data, *settings)
+    assert outcome.status == 0 and "is not scored" in outcome.err and "Recalls" not in outcome.out
+
+
+def test_an_absent_masked_model_stops_a_run_before_its_clips_are_prepared(project, tmp_path, cli):
+    settings = ["--out", tmp_path / "run", "--data.dataset", "null", "--negatives.model", "./a/b/absent"]
+    outcome = cli("run", project / "recipe.yaml", *settings)
+    assert outcome.status == 2 and "absent" in outcome.err and not (tmp_path / "run").exists()

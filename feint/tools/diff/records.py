@@ -66,7 +66,7 @@ class Record:
 
 def read_records(path: Path, videos: Path, split: str | None = None) -> list[Record]:
     """The records of a JSON or CSV file. Every video is opened, so that none fails hours later."""
-    if path.suffix == ".parquet":
+    if path.suffix.lower() == ".parquet":
         raise InputError(
             f"{path} is Parquet. Save it as JSON Lines first, with `Dataset.to_json` of datasets."
         )

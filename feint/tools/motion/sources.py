@@ -21,7 +21,7 @@ _COPY = re.compile(r"[ _-](mirror|flip)\w*$", re.IGNORECASE)
 
 def read_clips(source: Path, videos: Path | None, pattern: str | None) -> list[Labelled]:
     """The clips of class folders, a table or a UCF-101 list, each with its group."""
-    is_list = source.suffix == ".txt" and not source.is_dir()
+    is_list = source.suffix.lower() == ".txt" and not source.is_dir()
     clips = _from_list(source, videos or source.parent) if is_list else read_labelled(source, videos)
     return [
         replace(clip, group=_matched(pattern, clip.path) if pattern else clip.group or _guessed(clip.path))

@@ -23,7 +23,10 @@ def score_files(
     label_column: str | None = None,
 ) -> dict[str, Any]:
     """`score` for two files, or two folders whose files are matched by name."""
-    true, found = read_labels(truth, label_column), read_labels(predicted)
+    true = read_labels(truth, label_column, known=background)
+    found = read_labels(
+        predicted, known={*background, *(run.label for one in true.values() for run in one.segments)}
+    )
     lone = [*true.values(), *found.values()]
     if truth.is_file() and predicted.is_file() and len(lone) == 2 and any(one.named_by_file for one in lone):
         found = dict(zip(true, found.values(), strict=True))

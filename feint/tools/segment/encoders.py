@@ -43,7 +43,7 @@ class Encoder(ABC):
     """The encoder's own attention pooling, if it has one."""
 
     def seconds(self, path: Path) -> float:
-        if path.suffix == ".npy":
+        if path.suffix.lower() == ".npy":
             raise InputError(f"{path}: this model was trained on videos, so it cannot take feature files.")
         return duration_seconds(path)
 
@@ -145,7 +145,7 @@ class ReadyFeatures(Encoder):
         return {"fps": self.fps, "width": self.width, "time_axis": self.time_axis}
 
     def _frames(self, path: Path) -> np.ndarray:
-        if path.suffix != ".npy":
+        if path.suffix.lower() != ".npy":
             raise InputError(
                 f"{path}: this model was trained on .npy feature files, so it cannot take videos."
             )

@@ -1,21 +1,23 @@
 """Segment labels from tables (one's own, EPIC-KITCHENS, predictions) and from a label for each frame."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 
 from feint.data.annotations import END_COLUMNS, START_COLUMNS
-from feint.data.ids import VIDEO_COLUMNS, read_ids, video_key
+from feint.data.ids import VIDEO_COLUMNS, read_ids, split_suffix, video_key
 from feint.data.tables import TABLE_SUFFIXES, Row, column_name, read_rows, read_text
 from feint.errors import InputError, suggestion
 from feint.tools.labelled import GROUP_COLUMNS, LABEL_COLUMNS
-from feint.tools.segment.timeline import Segment
+from feint.tools.segment.timeline import BACKGROUND, Segment
+from feint.tools.spelling import one_spelling
 from feint.tools.spreadsheet import from_cell
 
 FPS_ADVICE = "Pass --fps, the frames a second: 15 for Breakfast and GTEA, 30 for 50Salads."
 
+_OWN_SUFFIX = re.compile(r"\.(txt|npy)$", re.IGNORECASE)
 _NOT_LABELS = (".vtt", ".png", ".npy", ".md", ".bundle")
 
 
@@ -46,11 +48,13 @@ class Labels:
 
 def name_key(name: str) -> str:
     """The form in which the names of videos, feature files and label files are compared."""
-    return video_key(re.sub(r"\.(txt|npy)$", "", name))
+    return video_key(_OWN_SUFFIX.sub("", name))
 
 
-def read_labels(source: Path, label_column: str | None = None) -> dict[str, Labels]:
-    """Each video's labels by `name_key`, from a file or a folder of them."""
+def read_labels(
+    source: Path, label_column: str | None = None, known: Iterable[str] = ()
+) -> dict[str, Labels]:
+    """Each video's labels by `name_key`, from a file or a folder of them, spelt as `known` ones are."""
     if (source / "groundTruth").is_dir():
         source = source / "groundTruth"
     files = [source]
@@ -60,7 +64,7 @@ def read_labels(source: Path, label_column: str | None = None) -> dict[str, Labe
             for path in sorted(source.rglob("[!.]*"))
             if path.is_file()
             and path.name != "mapping.txt"
-            and name_key(path.name) == path.name.removesuffix(".txt")  # not a video
+            and not split_suffix(path.name)[1]  # a video
             and path.suffix.lower() not in _NOT_LABELS
         ]
     found: dict[str, Labels] = {}
@@ -74,6 +78,13 @@ def read_labels(source: Path, label_column: str | None = None) -> dict[str, Labe
     if not found:
         raise InputError(
             f"{source} holds no labels. Give video,start,end,label rows or a label for each frame."
+        )
+    names = one_spelling((run.label for one in found.values() for run in one.segments), [BACKGROUND, *known])
+    groups = one_spelling(one.group for one in found.values())
+    for one in found.values():
+        one.segments, one.group = (
+            [replace(run, label=names[run.label]) for run in one.segments],
+            groups[one.group],
         )
     return found
 
@@ -93,7 +104,7 @@ def _read_file(path: Path, name: str, label_column: str | None) -> list[Labels]:
             *END_COLUMNS
         }:
             runs = list(_frame_runs(path, text))
-            return [Labels(name.removesuffix(".txt"), str(path), runs, in_frames=True, named_by_file=True)]
+            return [Labels(_OWN_SUFFIX.sub("", name), str(path), runs, in_frames=True, named_by_file=True)]
     # EPIC-KITCHENS has no label column, and is read by its verbs.
     columns = (column_name(label_column),) if label_column else (*LABEL_COLUMNS, "verb")
     videos: dict[str, Labels] = {}

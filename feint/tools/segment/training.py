@@ -80,7 +80,7 @@ def encode(
 ) -> Material:
     """Check every label against its recording, and only then run the encoder."""
     paths = sources.find_recordings(labels, videos)
-    ready = next(iter(paths.values())).suffix == ".npy"
+    ready = next(iter(paths.values())).suffix.lower() == ".npy"
     encoder = (
         sources.ready_features(paths, labels, fps, settings)
         if ready

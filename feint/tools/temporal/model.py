@@ -32,7 +32,7 @@ class TemporalModel:
     def features(self, paths: Sequence[Path], cache: Path) -> dict[Path, Tensor]:
         """The frozen (frames, D) features of each readable video or feature file."""
         for path in paths:
-            if (path.suffix == ".npy") != (self.backbone is None):
+            if (path.suffix.lower() == ".npy") != (self.backbone is None):
                 raise InputError(
                     f"{path}: this model takes {'videos' if self.backbone else '.npy feature files'}."
                 )
@@ -73,7 +73,7 @@ def load(name: str) -> TemporalModel:
 def train(paths: Sequence[Path], settings: TemporalConfig, cache: Path) -> tuple[TemporalModel, list[Tensor]]:
     """A model of these videos or feature files, and the frozen features of those that were held out."""
     backbone = None
-    if paths[0].suffix != ".npy":
+    if paths[0].suffix.lower() != ".npy":
         backbone = ImageBackbone(settings.encoder, settings.size or fitting_size(settings.encoder, paths))
     features = TemporalModel(backbone).features(paths, cache)
     needed = settings.frames_per_example

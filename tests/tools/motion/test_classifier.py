@@ -191,3 +191,12 @@ def test_compare_shows_that_only_motion_tells_directions_apart(cli, tmp_path):
     assert all(name in outcome.out for name in STREAMS)
     assert accuracy["two-stream"]["test"] >= 95
     assert accuracy["single-frame"]["test"] < 45
+
+
+def test_lists_and_tables_in_any_letter_case(tmp_path):
+    (tmp_path / "Wave").mkdir()
+    for name in "abc":
+        (tmp_path / f"Wave/{name}.avi").touch()
+    (tmp_path / "LIST.TXT").write_text("Wave/a.avi 1\nWave/b.avi 1\nWave/c.avi 1\n")
+    (tmp_path / "table.csv").write_text("video,label\na,wave\nb,Wave\nc,Wave\n")
+    assert read_clips(tmp_path / "LIST.TXT", None, None) == read_clips(tmp_path / "table.csv", None, None)

@@ -153,3 +153,14 @@ def test_edit_score_equals_the_recursive_definition(first, second):
     assert edit_score(first, second) == pytest.approx(
         100 * (1 - distance(first, second) / max(len(first), len(second)))
     )
+
+
+def test_labels_that_differ_in_case_or_a_full_stop_are_one_class(tmp_path, cli):
+    rows = "video,start,end,label,person\na,0,1,{},Ana\na,1,2,Background,Ana\nb,0,1,{},ana\nb,2,3,{},ana\n"
+    (tmp_path / "truth.CSV").write_text(rows.format("stir", "Stir.", "stir"))
+    (tmp_path / "found.csv").write_text(rows.format("STIR", "STIR", "STIR"))
+    labels = read_labels(tmp_path / "truth.CSV").values()
+    assert {run.label for one in labels for run in one.segments} == {"stir", "background"}
+    assert {one.group for one in labels} == {"Ana"}
+    outcome = cli("segment", "score", tmp_path / "truth.CSV", tmp_path / "found.csv")
+    assert outcome.out.count("100.0") == 6 and "'Stir.' as 'stir'" in outcome.err
