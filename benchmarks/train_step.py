@@ -67,8 +67,8 @@ def make_step(name, sizes, frames, tokens, losses, arguments):
     if name == "feint":
         model.to(frames.device).train().freeze(sizes.layers, sizes.text_layers)
         model.checkpoint_activations(arguments.checkpoint)
-        for layer in model.video.layers if arguments.compile else ():
-            layer.compile(dynamic=True)
+        for layer in [*model.video.layers, *model.video.head.blocks] if arguments.compile else ():
+            layer.compile()
 
         def embed(frames):
             return model.embed_frames(frames), model.embed_tokens(tokens)

@@ -1,6 +1,5 @@
 """InternVideo1: CLIP on each frame, and global blocks in which one query gathers the whole clip."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -51,8 +50,9 @@ L14 = Sizes(patch=14, width=1024, layers=24, text_width=768, embedding=768)
 
 
 class GlobalBlock(nn.Module):
-    def __init__(self, stack: Stack) -> None:
+    def __init__(self, stack: Stack, grid: int) -> None:
         super().__init__()
+        self.grid = grid
         # The only part of the model that sees the order of frames.
         self.motion = DepthwiseConv3d(stack.width)
         self.token_norm = stack.norm()
@@ -63,7 +63,7 @@ class GlobalBlock(nn.Module):
 
     def forward(self, query: Tensor, tokens: Tensor) -> Tensor:
         """Update the (B, W) query from one layer's (B, T, 1 + G², W) tokens."""
-        grid = math.isqrt(tokens.shape[2] - 1)
+        grid = self.grid
         classes, patches = tokens.split([1, grid * grid], 2)
         # Channels stay last in memory, where the convolution is fastest and no transpose is needed.
         volume = for_products(patches).contiguous().unflatten(2, (grid, grid)).permute(0, 4, 1, 2, 3)
@@ -74,12 +74,13 @@ class GlobalBlock(nn.Module):
 
 
 class GlobalHead(nn.Module):
-    def __init__(self, stack: Stack, blocks: int, embedding: int) -> None:
+    def __init__(self, stack: Stack, sizes: Sizes) -> None:
         super().__init__()
         self.query = empty(stack.width)
         self.balance = empty(stack.width)
-        self.blocks = nn.ModuleList(GlobalBlock(stack) for _ in range(blocks))
-        self.projection = Projection(stack.width, embedding)
+        grid = sizes.size // sizes.patch
+        self.blocks = nn.ModuleList(GlobalBlock(stack, grid) for _ in range(sizes.global_blocks))
+        self.projection = Projection(stack.width, sizes.embedding)
 
     def forward(self, states: list[Tensor], run: Any) -> Tensor:
         """The last layers' (B, T, 1 + G², W) outputs, one for each block, to (B, D)."""
@@ -100,7 +101,7 @@ class InternVideoTower(VideoTower):
         stack = Stack.standard(sizes.width, sizes.layers, sizes.activation)
         self.stem = FrameStem(stack, sizes.size, sizes.patch)
         self.layers = nn.ModuleList(Layer(stack) for _ in range(sizes.layers))
-        self.head = GlobalHead(stack, sizes.global_blocks, sizes.embedding)
+        self.head = GlobalHead(stack, sizes)
 
     def forward(self, x: Tensor, start: int, stop: int, patch_dropout: float = 0.0) -> Tensor:
         """Between stages, features are (B, K, T, 1 + G², W): each layer output that is still to be read."""

@@ -64,12 +64,16 @@ class Finetuning(lightning.LightningModule):
                 fill_caches(
                     self.plan.batcher.examples, self.encoder, numbers[share(len(numbers), rank, ranks)]
                 )
-        if self.settings.compile:
-            # The layers of a stack are alike, so they share one compilation.
-            for stack in [module for module in self.modules() if isinstance(module, nn.ModuleList)]:
-                for layer in stack:
-                    layer.compile(dynamic=True)
         self.train()
+
+    def on_train_batch_start(self, *_: Any) -> None:
+        # The run's first step stays as it is, so that its arithmetic can be counted.
+        if self.settings.compile and self.steps_done == max(1, self.done_before):
+            # The layers of a stack are alike, so they share one compilation. Only the texts' shapes vary.
+            for tower, dynamic in [(self.encoder.video, None), (self.encoder.text, True)]:
+                for stack in [module for module in tower.modules() if isinstance(module, nn.ModuleList)]:
+                    for layer in stack:
+                        layer.compile(dynamic=dynamic)
 
     def train(self, mode: bool = True) -> "Finetuning":
         """Batch statistics would depend on how the batch is shared out, so the stored ones are kept."""

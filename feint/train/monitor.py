@@ -53,7 +53,7 @@ class Monitor(lightning.Callback):
 
     def on_train_batch_start(self, *_: Any) -> None:
         # Counting changes the gradient's last bits, so it must fall on the same step in a continued run.
-        self.meter.step_started(count_flops=self.module.steps_done == 0 and not self.module.settings.compile)
+        self.meter.step_started(count_flops=self.module.steps_done == 0)
 
     def on_train_batch_end(self, trainer: lightning.Trainer, _: Any, outputs: Any, *__: Any) -> None:
         self.meter.step_ended()

@@ -26,9 +26,10 @@ def test_compiled_layers_give_the_same_gradients_and_compile_no_more_after_the_f
     reset()
     counters.clear()
     for name, compiled in {"plain": False, "compiled": True}.items():
-        train(recipe_for(inputs, tmp_path / name, compile=compiled, max_steps=1, **settings))
+        train(recipe_for(inputs, tmp_path / name, compile=compiled, max_steps=3, **settings))
     plain, compiled = (raw_gradients(Checkpoints(tmp_path / name).kept()) for name in ("plain", "compiled"))
     assert largest_difference(plain, compiled) < 1e-4
+    assert Checkpoints(tmp_path / "compiled").progress().step_flops > 0
     graphs = counters["stats"]["unique_graphs"]
     assert graphs > 0 and not counters["graph_break"]
     train(recipe_for(inputs, tmp_path / "longer", compile=True, max_steps=12, **settings))
