@@ -1,6 +1,8 @@
 """Frames and lengths of videos. A file that hangs or crashes the decoder costs only its own clips."""
 
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -23,8 +25,10 @@ def decode(path: Path, clip: Clip, count: int, short_side: int | None = None) ->
     """uint8 (count, H, W, 3) frames, evenly spaced in time, shrunk to `short_side` if they are larger."""
     if count < 1:
         raise InputError(f"Cannot read {count} frames of {path}: ask for at least one.")
-    (frames,) = decode_packed([(path, clip)], count, short_side, np.stack, workers=1)
-    return readable(frames, path)
+    # Frames of full size take three times as long through the worker's pipe as through a file.
+    with tempfile.NamedTemporaryFile(prefix="feint-") as file:
+        (shape,) = decode_packed([(path, clip)], count, short_side, partial(_written, file.name), workers=1)
+        return np.fromfile(file, np.uint8).reshape(readable(shape, path))
 
 
 def decode_clips(
@@ -87,3 +91,9 @@ def _decode_file(
         for number, frames in video.decode_spans(path, clips, count, short_side)
     }
     return [packed[number] for number in range(len(clips))]
+
+
+def _written(name: str, frames: list[np.ndarray]) -> tuple[int, ...]:
+    with Path(name).open("wb") as file:
+        file.writelines(frame.data for frame in frames)
+    return len(frames), *frames[0].shape
