@@ -54,7 +54,23 @@ def is_cached(name: str) -> bool:
         config = _cached(name, "config.json")
     if config is None or not _has_weights(config.parent):
         return False
-    return name.startswith("timm/") or any(any(config.parent.glob(pattern)) for pattern in _VOCABULARIES)
+    return name.startswith("timm/") or _has_vocabulary(config.parent)
+
+
+def tokenizer_folder(name: str) -> Path:
+    """Like `model_folder`, without the weights."""
+    if Path(name).is_dir():
+        return Path(name)
+    from huggingface_hub import snapshot_download
+
+    with _explained(name):
+        if (config := _cached(name, "config.json")) and _has_vocabulary(config.parent):
+            return config.parent
+        return Path(snapshot_download(name, allow_patterns=_SETTINGS, ignore_patterns=_OTHER_FOLDERS))
+
+
+def _has_vocabulary(folder: Path) -> bool:
+    return any(any(folder.glob(pattern)) for pattern in _VOCABULARIES)
 
 
 def _has_weights(folder: Path) -> bool:

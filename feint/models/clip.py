@@ -104,6 +104,7 @@ class ClipTower(VideoTower):
         self.stem = FrameStem(stack, vision["image_size"], vision["patch_size"])
         self.layers = nn.ModuleList(self.layer(stack) for _ in range(stack.layers))
         self.head = FrameHead(stack, embedding, temporal)
+        self.batch_factor = 4 if vision["patch_size"] >= 32 else 1
 
     def new_modules(self) -> list[nn.Module]:
         return [self.head.temporal] if isinstance(self.head.temporal, TemporalHead) else []

@@ -90,6 +90,8 @@ class Tower(nn.Module):
 class VideoTower(Tower):
     frame_count: int | None = None
     """The only number of frames that the weights allow, if there is one."""
+    batch_factor = 1
+    """How many times the usual pixels make an efficient batch: large patches give few tokens."""
     drops_patches = False
     """Whether the layers' input is one (B, 1 + S, W) sequence, from which patches may be left out."""
 
@@ -146,6 +148,10 @@ class TwoTowers(VideoTextEncoder):
         self.family, self.architecture = family, architecture
         self.video, self.text = video, text
         self.drops_patches = video.drops_patches
+
+    @property
+    def clips_per_batch(self) -> int:
+        return self.video.batch_factor * super().clips_per_batch
 
     def video_trunk(self, frames: Tensor) -> Tensor:
         if self.video.frame_count is not None and frames.shape[1] != 1:

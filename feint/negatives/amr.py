@@ -11,7 +11,8 @@ from more_itertools import chunked
 
 from feint.config.negatives import NegativesConfig
 from feint.errors import InputError
-from feint.files import digest, file_digest
+from feint.files import digest, file_digest, read_json
+from feint.hub import tokenizer_folder
 from feint.imports import require_extra
 from feint.journal import Journal, cache_folder
 from feint.negatives.alignment import align
@@ -97,11 +98,22 @@ class AmrParser:
         from feint.device import local_device
 
         logging.getLogger("amrlib").setLevel(logging.CRITICAL)  # a bad graph is counted, not logged
+        assert self.folder is not None
+        options = {"tok_name_or_path": str(amr_tokenizer(self.folder)), "device": str(local_device())}
         with loading(str(self.folder), "parse_xfm model of amrlib"):
-            try:
-                return Inference(str(self.folder), device=str(local_device()), batch_size=32)
-            except (AttributeError, KeyError) as error:
-                raise ValueError("its config.json has no parse_amr settings.") from error
+            return Inference(str(self.folder), batch_size=32, **options)
+
+
+def amr_tokenizer(model: Path) -> Path:
+    """The folder of the tokenizer that a parser names. amrlib would ask the hub for it at every load."""
+    try:
+        tasks = read_json(model / "config.json")["task_specific_params"]
+        parsing = tasks.get("parse_amr") or tasks["translation_amr_to_text"]  # the name in its first model
+        return tokenizer_folder(parsing.get("tok_name_or_path") or parsing["model_name_or_path"])
+    except (AttributeError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{model} is no parse_xfm model of amrlib: its config.json has no parse_amr settings."
+        ) from error
 
 
 def _spaced(caption: str) -> str:

@@ -4,7 +4,7 @@ from feint.config.negatives import NegativesConfig
 from feint.hub import model_folder
 from feint.imports import import_named
 from feint.llm import ChatClient
-from feint.negatives.amr import check_amr
+from feint.negatives.amr import amr_tokenizer, check_amr
 from feint.negatives.chat import read_prompt
 from feint.text_models import teacher_folder
 
@@ -24,6 +24,8 @@ def fetch_models(settings: NegativesConfig) -> None:
     teacher_folder(settings.teacher)
     if settings.runs_its_model:
         model_folder(settings.model_name)
+    if settings.parser_name == "amr" and settings.amr_model:
+        amr_tokenizer(settings.amr_model)
 
 
 def preflight(settings: NegativesConfig) -> None:

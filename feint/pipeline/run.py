@@ -10,8 +10,10 @@ from feint.data.annotations import read_annotations
 from feint.data.dataset import Dataset
 from feint.data.folder import VideoFolder
 from feint.data.ids import read_ids
+from feint.hub import model_folder
 from feint.pipeline import stages
 from feint.pipeline.results import Figures, evaluate_run, export_run, open_test_sets
+from feint.text_models import teacher_folder
 from feint.train.checkpoints import Progress
 from feint.train.ranks import in_step, is_first, joined
 from feint.train.requirements import require_installed
@@ -54,7 +56,7 @@ def _ready(recipe: Recipe, overwrite: bool) -> Iterator[None]:
 
 
 def rehearse(recipe: Recipe, overwrite: bool) -> None:
-    """Open all that later stages will, so that a mistake costs seconds and writes nothing."""
+    """Open all that later stages will, so that a mistake costs seconds, and a job needs no network."""
     stages.check_run_folder(recipe, overwrite)
     if stages.has_started(recipe) and not overwrite:
         return
@@ -79,4 +81,9 @@ def rehearse(recipe: Recipe, overwrite: bool) -> None:
         check_files(recipe.negatives)
         if not stages.has_negatives(recipe):
             fetch_models(recipe.negatives)
-    make_trainable(load(recipe.model, trust=recipe.trust_model), recipe.train)
+    if recipe.eval.language_model:
+        model_folder(recipe.eval.language_model)
+    if recipe.eval.text_encoder:
+        teacher_folder(recipe.eval.text_encoder)
+    encoder = make_trainable(load(recipe.model, trust=recipe.trust_model), recipe.train)
+    encoder.tokenize(["a"])  # an official checkpoint's tokenizer is fetched on first use

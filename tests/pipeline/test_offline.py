@@ -15,6 +15,7 @@ SCRIPT = """
 import sys
 from feint.cli import main
 from feint.config.negatives import ChatConfig
+from feint.hub import tokenizer_folder
 from feint.llm import ChatClient
 from feint.tools.backbone import ImageBackbone
 from feint.tools.motion.networks import StackedFlow
@@ -23,6 +24,7 @@ recipe = [sys.argv[1], "--out", "run", "--data.dataset", "dataset"]
 assert main(["check", *recipe]) == main(["run", *recipe]) == 0
 assert main(["audit", "dataset", "--pairs", "2", "--entailment-model", "null"]) == 0
 ImageBackbone("timm/resnet18.a1_in1k"), StackedFlow("resnet18.a1_in1k", 2, pretrained=True)
+assert (tokenizer_folder("distilbert/distilgpt2") / "tokenizer.json").exists()
 chat = ChatClient("HuggingFaceTB/SmolLM2-135M-Instruct", ChatConfig(max_reply_tokens=1), cache=None)
 chat.complete([[{"role": "user", "content": "Hi"}]])
 """
