@@ -12,11 +12,11 @@ START, END = CLIP_VOCABULARY - 2, CLIP_VOCABULARY - 1
 
 
 def interleaved(jobs, repeats, device="cpu", warmups=1):
-    """Median seconds of each job, run in turns. On a CPU that is CPU time, so use one thread."""
+    """Median seconds of each job, run in turns. On one CPU thread that is CPU time."""
 
     def clock():
         if device == "cpu":
-            return time.process_time()
+            return time.process_time() if torch.get_num_threads() == 1 else time.perf_counter()
         torch.cuda.synchronize()
         return time.perf_counter()
 

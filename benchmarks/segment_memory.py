@@ -20,8 +20,9 @@ MINUTES = (10, 60)
 # Linux's own high-water mark, since `ru_maxrss` would start at this process's.
 PREDICT = """
 import pathlib, re, sys
-from feint.cli import main
-assert main(["segment", "predict", *sys.argv[1:], "--overwrite"]) == 0
+from feint.cli import run
+sys.argv[1:] = ["segment", "predict", *sys.argv[1:], "--overwrite"]
+assert run() == 0
 print(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
 """
 

@@ -5,6 +5,7 @@ python -m benchmarks.train_step --device cuda    L/14, 12 frames, 8 clips
 
 Weights, frames and token ids are random, so it needs no hub and no data. All three start from the
 same weights, train the tensors that upstream trains and use the same loss, which is printed.
+On a GPU a real run follows, for the share of time that it waits for data.
 """
 
 import argparse
@@ -15,6 +16,7 @@ from torch import nn
 from torch.nn import functional
 
 from benchmarks.models_timing import interleaved, product_job, synthetic_tokens, text_flops, video_flops
+from benchmarks.train_loop import logged_figures
 from benchmarks.upstream import BertAdam, plain_copy
 from feint.config.train import TrainConfig
 from feint.models.internvideo import L14, Sizes
@@ -93,7 +95,8 @@ def main(arguments):
     clips = arguments.clips or (8 if on_gpu else 2)
     torch.set_float32_matmul_precision("high" if on_gpu else "highest")  # upstream's PyTorch had TF32 on
     if not on_gpu:
-        torch.set_num_threads(1)
+        torch.set_num_threads(arguments.threads)
+    torch.manual_seed(0)
     frames = torch.randn(clips, count, 3, sizes.size, sizes.size, device=device)
     tokens = synthetic_tokens(clips, CANDIDATES - 1).to(device)
     losses = {name: [] for name in arguments.steps}
@@ -117,12 +120,18 @@ def main(arguments):
             f"{rates[name] / 1e9:,.0f} GFLOP/s of the products between its steps{peak}; "
             f"first loss {float(losses[name][0]):.4f}"
         )
+    if on_gpu:
+        torch.cuda.empty_cache()
+        settings = {"compile": arguments.compile, "checkpoint_activations": arguments.checkpoint}
+        figures = logged_figures(sizes, count, clips, **settings)
+        print("feint train:", ", ".join(f"{name} {value:.3g}" for name, value in figures.items()))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--clips", type=int)
+    parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--repeats", type=int)
     parser.add_argument("--steps", nargs="+", default=["upstream", "modern", "feint"])
     parser.add_argument("--compile", action="store_true", help="compile feint's vision layers")

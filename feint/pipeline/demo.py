@@ -82,7 +82,8 @@ def demo(out: Path, seed: int = 0, steps: int = STEPS) -> Figures:
         scenes = random_scenes(TRAINING_CLIPS + TEST_CLIPS, seed, walls=True)
         write_scenes(out / "train.jsonl", out / "clips", scenes[:TRAINING_CLIPS], SIZES.size)
         write_scenes(out / "test.jsonl", out / "clips", scenes[TRAINING_CLIPS:], SIZES.size, questions=True)
-        save(_small_model([scene.caption for scene in scenes[:TRAINING_CLIPS]], seed), out / "start")
+        captions = [scene.caption for scene in scenes[:TRAINING_CLIPS]]
+        save(model_of_words(captions, SIZES, FRAMES, seed), out / "start")
     metrics = {}
     for objective in OBJECTIVES:
         note(f"Training with the {objective} objective")
@@ -103,7 +104,7 @@ def demo(out: Path, seed: int = 0, steps: int = STEPS) -> Figures:
     return results.figures
 
 
-def _small_model(captions: list[str], seed: int) -> VideoTextEncoder:
+def model_of_words(captions: list[str], sizes: Sizes, frames: int, seed: int = 0) -> VideoTextEncoder:
     """A random InternVideo whose tokens are the captions' words: CLIP's table would outweigh the rest."""
     words = [
         "<start>",
@@ -116,8 +117,8 @@ def _small_model(captions: list[str], seed: int) -> VideoTextEncoder:
     tokenizer.post_processor = TemplateProcessing(
         "<start> $A <end>", special_tokens=[("<start>", 0), ("<end>", 1)]
     )
-    model = random_internvideo(replace(SIZES, vocabulary=len(words)), FRAMES, seed)
-    model.tokenize = ClipTokenizer(SIZES.context, definition=tokenizer.to_str())
+    model = random_internvideo(replace(sizes, vocabulary=len(words)), frames, seed)
+    model.tokenize = ClipTokenizer(sizes.context, definition=tokenizer.to_str())
     return model
 
 

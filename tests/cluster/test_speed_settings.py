@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+from benchmarks.train_loop import logged_figures
+from feint.models.internvideo import Sizes
 from feint.train.checkpoints import Checkpoints
 from feint.train.fit import train
 from tests.cluster.small import largest_difference, raw_gradients, recipe_for
@@ -34,3 +36,9 @@ def test_compiled_layers_give_the_same_gradients_and_compile_no_more_after_the_f
     assert graphs > 0 and not counters["graph_break"]
     train(recipe_for(inputs, tmp_path / "longer", compile=True, max_steps=12, **settings))
     assert counters["stats"]["unique_graphs"] == graphs
+
+
+def test_the_gpu_benchmarks_real_run_works_on_a_small_model():
+    sizes = Sizes(size=32, width=32, layers=1, global_blocks=1, text_width=16, text_layers=1)
+    figures = logged_figures(sizes, frames=2, clips=2, max_steps=20)
+    assert 0 < figures["data_wait"] < 1 and figures["clips_per_second"] > 0
