@@ -13,7 +13,7 @@ from torch import nn
 
 import feint
 from feint.data.transforms import Preprocessing
-from feint.hub import hub_file
+from feint.hub import tokenizer_folder
 from feint.models import folder, internvideo2, viclip
 from feint.models.initialisation import randomise, seeded
 from feint.models.internvideo import Sizes
@@ -91,7 +91,7 @@ def _stack(width, **more):
 def _tokenizer():
     from transformers import AutoTokenizer
 
-    return AutoTokenizer.from_pretrained(hub_file(CLIP_TOKENIZER_REPOSITORY, "tokenizer.json").parent)
+    return AutoTokenizer.from_pretrained(tokenizer_folder(CLIP_TOKENIZER_REPOSITORY))
 
 
 def _transformers(family, path):
