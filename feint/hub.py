@@ -33,17 +33,13 @@ def model_folder(name: str, needs: str = "config.json") -> Path:
     """
     if Path(name).is_dir():
         return Path(name)
-    from huggingface_hub import snapshot_download
-
     with _explained(name):
         if is_cached(name) and (found := _cached(name, needs)):
             return found.parent
         # The weights come last, so that a download which was cut off is never taken for a whole one.
-        for patterns in (_SETTINGS, ["model*.safetensors", "*/model.safetensors"], ["*pytorch_model*.bin"]):
-            folder = Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns=_OTHER_FOLDERS))
-            if patterns is not _SETTINGS and _has_weights(folder):
-                break
-        return folder
+        _download(name, _SETTINGS)
+        folder = _download(name, ["model*.safetensors", "*/model.safetensors"])
+        return folder if _has_weights(folder) else _download(name, ["*pytorch_model*.bin"])
 
 
 def is_cached(name: str) -> bool:
@@ -61,12 +57,16 @@ def tokenizer_folder(name: str) -> Path:
     """Like `model_folder`, without the weights."""
     if Path(name).is_dir():
         return Path(name)
-    from huggingface_hub import snapshot_download
-
     with _explained(name):
         if (config := _cached(name, "config.json")) and _has_vocabulary(config.parent):
             return config.parent
-        return Path(snapshot_download(name, allow_patterns=_SETTINGS, ignore_patterns=_OTHER_FOLDERS))
+        return _download(name, _SETTINGS)
+
+
+def _download(name: str, patterns: list[str]) -> Path:
+    from huggingface_hub import snapshot_download
+
+    return Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns=_OTHER_FOLDERS))
 
 
 def _has_vocabulary(folder: Path) -> bool:

@@ -68,13 +68,15 @@ class ClipWriter:
         empty_captions: int = 0,
     ) -> Dataset | None:
         """Call `write_part` unless the dataset is up to date. None means that other parts are to come."""
-        if not self._is_current(overwrite):
-            with self.shards.claimed(part):
-                if not self._is_current(overwrite):  # another run may have written it meanwhile
-                    write_part()
-                    with self.shards.receipts() as receipts:
-                        if receipts:
-                            self._publish(receipts, stored, empty_captions)
+        if self._is_current(overwrite):
+            return Dataset(self.out)
+        with self.shards.claimed(part):
+            if self._is_current(overwrite):  # another run has written it meanwhile
+                return Dataset(self.out)
+            write_part()
+            with self.shards.receipts() as receipts:
+                if receipts:
+                    self._publish(receipts, stored, empty_captions)
         return Dataset(self.out) if self._is_current(overwrite) else None
 
     def write(self, shard: int, clips: Iterable[tuple[Sample, Jpegs]]) -> LeftOut:

@@ -60,13 +60,17 @@ def vatex_source(video: str) -> tuple[str, float, float] | None:
 
 def read_ids(path: Path) -> set[str]:
     """The keys of the videos in a table with a video column, or in a bare list with one id a line."""
-    lines = (
-        [] if is_workbook(path) else [line.strip() for line in read_text(path).splitlines() if line.strip()]
-    )
+    ids = None if is_workbook(path) else _bare_list(read_text(path))
+    if ids is None:
+        ids = [row.text(*VIDEO_COLUMNS) for row in read_rows(path, VIDEO_COLUMNS)]
+    if not any(ids):
+        raise InputError(f"{path} lists no video ids.")
+    return {video_key(video.strip('"')) for video in ids if video}
+
+
+def _bare_list(text: str) -> list[str] | None:
+    """The lines, or None if they are JSON or a table with a header."""
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
     cells = re.split(f"[{DELIMITERS}]", ",".join(lines[:MAX_LINES_ABOVE_HEADER]))
     has_header = any(column_name(cell.strip(' "')) in VIDEO_COLUMNS for cell in cells)
-    if is_workbook(path) or has_header or cells[0].startswith(("[", "{")):
-        lines = [row.text(*VIDEO_COLUMNS) for row in read_rows(path, VIDEO_COLUMNS)]
-    if not any(lines):
-        raise InputError(f"{path} lists no video ids.")
-    return {video_key(line.strip('"')) for line in lines if line}
+    return None if has_header or cells[0].startswith(("[", "{")) else lines

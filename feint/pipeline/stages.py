@@ -12,7 +12,6 @@ from feint.data.prepare_tars import prepare_tars
 from feint.data.store import open_store
 from feint.errors import InputError
 from feint.files import remove, write_json, write_text
-from feint.negatives.corpus import corpus_name, write_corpus
 from feint.progress import note
 from feint.records import WHOLE, Part
 from feint.train.checkpoints import Checkpoints, Progress
@@ -87,6 +86,8 @@ def prepare_source(
 
 
 def has_negatives(recipe: Recipe) -> bool:
+    from feint.negatives.corpus import corpus_name
+
     store = open_store(recipe.dataset)
     return store.has_manifest() and corpus_name(recipe.negatives) in Dataset(store.location).corpora
 
@@ -94,6 +95,7 @@ def has_negatives(recipe: Recipe) -> bool:
 def write_negatives(recipe: Recipe, part: Part = WHOLE) -> None:
     if (progress := resumable_progress(recipe)) and progress.finished:
         return
+    from feint.negatives.corpus import write_corpus
     from feint.train.objectives import make_objective
 
     if make_objective(recipe.train).uses_negatives:

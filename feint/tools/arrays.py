@@ -8,11 +8,15 @@ from feint.errors import InputError
 from feint.eval.ranks import finite
 
 
+def is_feature_file(path: Path) -> bool:
+    return path.suffix.lower() == ".npy"
+
+
 def feature_files(source: Path) -> list[Path]:
     """The feature file `source`, or those below the folder `source`."""
     if source.is_dir():
-        return sorted(path for path in source.rglob("*.[nN][pP][yY]") if path.name[0] != ".")
-    return [source] if source.suffix.lower() == ".npy" else []
+        return sorted(path for path in source.rglob("[!.]*") if is_feature_file(path))
+    return [source] if is_feature_file(source) else []
 
 
 def open_features(path: Path) -> np.ndarray:

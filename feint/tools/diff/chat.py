@@ -84,6 +84,5 @@ class VisionChat(ChatClient):
     def _local_model(self) -> tuple[Any, Any]:
         tokenizer = self._processor.tokenizer
         tokenizer.chat_template = self._processor.chat_template
-        return tokenizer, load_text_model("AutoModelForImageTextToText", self.model, LOCAL, half_on_gpu=True)[
-            1
-        ]
+        _, model = load_text_model("AutoModelForImageTextToText", self.model, LOCAL, half_on_gpu=True)
+        return tokenizer, model

@@ -26,7 +26,7 @@ from feint.models.internvideo2 import PoolingHead
 from feint.models.loading import load
 from feint.models.towers import TwoTowers
 from feint.records import Clip
-from feint.tools.arrays import open_features, read_features
+from feint.tools.arrays import is_feature_file, open_features, read_features
 from feint.tools.backbone import ImageBackbone, fitting_size, is_image_model, open_cache
 
 BANDS = 4
@@ -43,7 +43,7 @@ class Encoder(ABC):
     """The encoder's own attention pooling, if it has one."""
 
     def seconds(self, path: Path) -> float:
-        if path.suffix.lower() == ".npy":
+        if is_feature_file(path):
             raise InputError(f"{path}: this model was trained on videos, so it cannot take feature files.")
         return duration_seconds(path)
 
@@ -145,7 +145,7 @@ class ReadyFeatures(Encoder):
         return {"fps": self.fps, "width": self.width, "time_axis": self.time_axis}
 
     def _frames(self, path: Path) -> np.ndarray:
-        if path.suffix.lower() != ".npy":
+        if not is_feature_file(path):
             raise InputError(
                 f"{path}: this model was trained on .npy feature files, so it cannot take videos."
             )

@@ -10,6 +10,7 @@ import numpy as np
 from feint.config.segment import SegmentConfig, Smoothing
 from feint.errors import InputError
 from feint.progress import note, track
+from feint.tools.arrays import is_feature_file
 from feint.tools.segment import sources
 from feint.tools.segment.classifiers import (
     Classifier,
@@ -80,7 +81,7 @@ def encode(
 ) -> Material:
     """Check every label against its recording, and only then run the encoder."""
     paths = sources.find_recordings(labels, videos)
-    ready = next(iter(paths.values())).suffix.lower() == ".npy"
+    ready = is_feature_file(next(iter(paths.values())))
     encoder = (
         sources.ready_features(paths, labels, fps, settings)
         if ready

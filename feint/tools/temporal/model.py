@@ -13,6 +13,7 @@ from feint.files import text_hash
 from feint.models.encoder import unit
 from feint.models.folder import write_weights
 from feint.progress import note
+from feint.tools.arrays import is_feature_file
 from feint.tools.backbone import ImageBackbone, fitting_size, is_image_model
 from feint.tools.folder import load_weights, reading, writing
 from feint.tools.temporal.frames import frame_features
@@ -32,7 +33,7 @@ class TemporalModel:
     def features(self, paths: Sequence[Path], cache: Path) -> dict[Path, Tensor]:
         """The frozen (frames, D) features of each readable video or feature file."""
         for path in paths:
-            if (path.suffix.lower() == ".npy") != (self.backbone is None):
+            if is_feature_file(path) != (self.backbone is None):
                 raise InputError(
                     f"{path}: this model takes {'videos' if self.backbone else '.npy feature files'}."
                 )
@@ -73,7 +74,7 @@ def load(name: str) -> TemporalModel:
 def train(paths: Sequence[Path], settings: TemporalConfig, cache: Path) -> tuple[TemporalModel, list[Tensor]]:
     """A model of these videos or feature files, and the frozen features of those that were held out."""
     backbone = None
-    if paths[0].suffix.lower() != ".npy":
+    if not is_feature_file(paths[0]):
         backbone = ImageBackbone(settings.encoder, settings.size or fitting_size(settings.encoder, paths))
     features = TemporalModel(backbone).features(paths, cache)
     needed = settings.frames_per_example
