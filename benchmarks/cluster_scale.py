@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from feint.config.data import DataConfig
-from feint.data.dataset import Dataset
 from feint.data.sampler import Sampler
-from feint.data.shards import FORMAT_VERSION, MANIFEST
+from feint.data.shards.dataset import Dataset
+from feint.data.shards.writer import FORMAT_VERSION, MANIFEST
 from feint.data.splits import split_dataset
 from feint.files import write_json
 

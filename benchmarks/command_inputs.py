@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from feint.data.rendered import random_scenes
-from feint.data.video_writer import write_video
+from feint.data.video.writer import write_video
 
 CLIPS, CAPTIONS_PER_CLIP, QUESTIONS = 20, 5, 1000
 SCENE_SECONDS, RATE, SIDE = 2, 25, 224

@@ -21,16 +21,16 @@ from PIL import Image
 from torchvision import transforms
 
 from feint.config.data import PrepareConfig
-from feint.data.clip_writer import jpeg_frames
-from feint.data.dataset import Dataset
-from feint.data.folder import VideoFolder
-from feint.data.prepare import prepare
-from feint.data.shards import ShardWriter
+from feint.data.shards.clip_writer import jpeg_frames
+from feint.data.shards.dataset import Dataset
+from feint.data.shards.prepare import prepare
+from feint.data.shards.writer import ShardWriter
 from feint.data.transforms import CLIP_MEAN, CLIP_STD, Preprocessing
-from feint.data.video import decode_spans, duration_seconds
+from feint.data.video.decoder import decode_spans, duration_seconds
+from feint.data.video.folder import VideoFolder
 from feint.records import Clip
-from feint.train.batches import stacked
-from feint.train.examples import Examples
+from feint.train.data.batches import stacked
+from feint.train.data.examples import Examples
 
 FRAMES = 12
 SETTINGS = PrepareConfig()

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from feint.data.video_writer import write_video
+from feint.data.video.writer import write_video
 from feint.tools.diff.footage import Footage
 from feint.tools.diff.measures import compare
 from feint.tools.motion.playback import frame_rate

@@ -25,9 +25,9 @@ from feint.eval.bootstrap import Bootstrap, Estimate
 from feint.eval.ranks import retrieval_rankings
 from feint.models.encoder import unit
 from feint.pipeline import stages
-from feint.train.checkpoints import Checkpoints
+from feint.train.checkpoint.folder import Checkpoints
+from feint.train.data.feature_cache import fill_caches
 from feint.train.fit import fit
-from feint.train.frozen import fill_caches
 from feint.train.plan import make_plan
 from feint.train.weights import load_trained, make_trainable
 

@@ -16,8 +16,8 @@ import torch
 
 from benchmarks.models_timing import interleaved, product_job, synthetic_tokens, video_flops
 from benchmarks.upstream import plain_copy
-from feint.models.internvideo import Sizes
-from feint.models.scratch import random_internvideo
+from feint.models.backbones.internvideo import Sizes
+from feint.models.backbones.scratch import random_internvideo
 from feint.search import queries
 from feint.search.index import Index, Origin, Video
 

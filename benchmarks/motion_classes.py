@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 
 from feint.cli import main
-from feint.data.video_writer import write_video
+from feint.data.video.writer import write_video
 
 DIRECTIONS = {"left": (-1, 0), "right": (1, 0), "up": (0, -1), "down": (0, 1)}
 PEOPLE_FOLDS = ((1, 2, 3), (4, 5, 6), (7, 8, 9))

@@ -19,19 +19,19 @@ from torch import Tensor
 from torch.nn import functional
 
 import feint
-from feint.data.annotations import read_annotations
+from feint.data.annotations.ids import video_key
+from feint.data.annotations.reader import read_annotations
 from feint.data.clips import open_clips
-from feint.data.dataset import Dataset
 from feint.data.features import FeatureCache
-from feint.data.ids import video_key
+from feint.data.shards.dataset import Dataset
 from feint.eval.evaluation import evaluate
 from feint.models.encoder import unit
 from feint.models.flow_stream import FlowBranch, clip_fields
 from feint.pipeline.demo import demo_recipe
 from feint.pipeline.results import export_run
 from feint.pipeline.run import train
-from feint.train.examples import Examples
-from feint.train.loop import minimise
+from feint.tools.loop import minimise
+from feint.train.data.examples import Examples
 
 STEPS = 40
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from feint.cli import main
 from feint.config.negatives import NegativesConfig
-from feint.data.prepare import prepare
+from feint.data.shards.prepare import prepare
 from feint.negatives.corpus import write_corpus
 
 if __name__ == "__main__":

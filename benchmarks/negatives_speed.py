@@ -14,9 +14,9 @@ from transformers import pipeline
 
 from feint.config.negatives import DEFAULT_MASKED_MODEL, NegativesConfig
 from feint.negatives.candidates import slots
-from feint.negatives.census import Census
-from feint.negatives.mask import MaskGenerator
-from feint.negatives.tagger import tag
+from feint.negatives.generators.mask import MaskGenerator
+from feint.negatives.parsers.tagger import tag
+from feint.negatives.selection.census import Census
 
 CAPTIONS = 128
 

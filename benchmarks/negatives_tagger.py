@@ -12,7 +12,7 @@ from collections import Counter
 import lemminflect
 import penman
 
-from feint.negatives.tagger import tag
+from feint.negatives.parsers.tagger import tag
 
 
 def action_f1(graphs):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from segment_weizmann import read_clip, train, write_videos
 
-from feint.data.video_writer import write_video
+from feint.data.video.writer import write_video
 
 FPS = 5
 MINUTES = (10, 60)

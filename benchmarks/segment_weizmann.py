@@ -15,7 +15,7 @@ import av
 import numpy as np
 
 from feint.cli import main
-from feint.data.video_writer import write_video
+from feint.data.video.writer import write_video
 from feint.tools.segment.scoring import table
 
 FPS = 25

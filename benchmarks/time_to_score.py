@@ -20,8 +20,8 @@ import feint
 from benchmarks.gain_study import BALANCED, MODEL, fold_recipe
 from feint.data.features import FeatureCache
 from feint.pipeline import stages
+from feint.train.data.feature_cache import fill_caches
 from feint.train.fit import fit
-from feint.train.frozen import fill_caches
 from feint.train.module import Finetuning
 from feint.train.plan import Plan, make_plan
 from feint.train.weights import make_trainable

@@ -11,16 +11,16 @@ import numpy as np
 from feint.config.data import DataConfig, PrepareConfig
 from feint.config.recipe import Recipe
 from feint.config.train import TrainConfig
-from feint.data.clip_writer import ClipWriter, jpeg_frames, stored_settings
-from feint.data.corpus import CorpusWriter
 from feint.data.rendered import random_scenes
-from feint.models.folder import save
+from feint.data.shards.clip_writer import ClipWriter, jpeg_frames, stored_settings
+from feint.data.shards.corpus import CorpusWriter
+from feint.models.io.folder import save
 from feint.negatives.corpus import corpus_name, identity
 from feint.pipeline.demo import model_of_words
 from feint.records import WHOLE, Clip, Negative, Sample
 from feint.train.fit import train
-from feint.train.log import csv_path
-from feint.train.meter import FIGURES
+from feint.train.logging.history import csv_path
+from feint.train.logging.throughput import FIGURES
 
 STEPS = 60
 NOISE_LEVELS = 12

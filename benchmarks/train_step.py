@@ -19,8 +19,8 @@ from benchmarks.models_timing import interleaved, product_job, synthetic_tokens,
 from benchmarks.train_loop import logged_figures
 from benchmarks.upstream import BertAdam, plain_copy
 from feint.config.train import TrainConfig
-from feint.models.internvideo import L14, Sizes
-from feint.models.scratch import random_internvideo
+from feint.models.backbones.internvideo import L14, Sizes
+from feint.models.backbones.scratch import random_internvideo
 from feint.process import keep_freed_memory
 from feint.train.objectives import Embeddings, SoftLabels
 from feint.train.optimizer import MAX_GRADIENT_NORM

@@ -160,7 +160,8 @@ class PlainInternVideo(nn.Module):
 
 def plain_copy(model, modern=False):
     """A PlainInternVideo with the weights of one of feint's."""
-    from feint.models import internvideo, names
+    from feint.models import names
+    from feint.models.backbones import internvideo
 
     plain = PlainInternVideo(internvideo.Sizes(**model.architecture), modern)
     weights = names.published(model, internvideo.RULES)

@@ -8,14 +8,14 @@ from feint.errors import InputError
 if TYPE_CHECKING:
     from feint.data.transforms import read_frames
     from feint.models.encoder import VideoTextEncoder
-    from feint.models.loading import load
+    from feint.models.io.loading import load
 
 __all__ = ["InputError", "VideoTextEncoder", "load", "read_frames"]
 
 # Importing torch takes seconds, which `feint --help` must not pay.
 _LAZY = {
     "VideoTextEncoder": "feint.models.encoder",
-    "load": "feint.models.loading",
+    "load": "feint.models.io.loading",
     "read_frames": "feint.data.transforms",
 }
 

@@ -14,10 +14,11 @@ from torch import nn
 import feint
 from feint.data.transforms import Preprocessing
 from feint.hub import tokenizer_folder
-from feint.models import folder, internvideo2, viclip
+from feint.models.backbones import internvideo2, viclip
+from feint.models.backbones.internvideo import Sizes
+from feint.models.backbones.scratch import random_internvideo
 from feint.models.initialisation import randomise, seeded
-from feint.models.internvideo import Sizes
-from feint.models.scratch import random_internvideo
+from feint.models.io import folder
 from feint.models.tokens import CLIP_TOKENIZER_REPOSITORY, CLIP_VOCABULARY
 
 OFFICIAL = ("internvideo1", "viclip", "internvideo2_clip")

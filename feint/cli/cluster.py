@@ -34,12 +34,12 @@ def submit(recipe: str, *, dry_run: bool = False, overwrite: bool = False, **ove
         overwrite: Discard the run that the folder holds, and start again.
     """
     loaded = load_recipe(recipe, overrides)
-    from feint.train.jobs import job_scripts, listing, slurm_folder
+    from feint.pipeline.slurm.scripts import job_scripts, listing, slurm_folder
 
     if dry_run:
         print(listing(job_scripts(loaded, gpus=loaded.train.accelerator != "cpu")), end="")
         return
-    from feint.pipeline.cluster import submit_run
+    from feint.pipeline.slurm.jobs import submit_run
 
     for stage, job in submit_run(loaded, overwrite).items():
         print(f"{stage:<10} {job}")
@@ -57,6 +57,6 @@ def job(
         part: I/N, for prepare and negatives: do every Nth shard, as task I of an array.
     """
     loaded = load_recipe(recipe)
-    from feint.pipeline.cluster import run_stage
+    from feint.pipeline.slurm.jobs import run_stage
 
     run_stage(loaded, stage, Part.parse(part))

@@ -110,7 +110,7 @@ def review(
         limit: Use a random choice of at most this many clips.
         overwrite: Replace the page and its clips if they exist. Work kept in the browser stays.
     """
-    from feint.eval.review import write_review
+    from feint.eval.review.page import write_review
 
     check_outputs(out, inputs=[annotations])
     if not 0 <= suggestions <= MAX_COUNT:

@@ -98,7 +98,7 @@ def predict(model: Path, *video: Path) -> None:
         *video: Videos, or folders of them.
     """
     _require_extra()
-    from feint.data.folder import VideoFolder
+    from feint.data.video.folder import VideoFolder
     from feint.tools.motion import prediction
     from feint.tools.motion.model import MotionModel
 

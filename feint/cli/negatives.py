@@ -79,8 +79,8 @@ def negatives(
         overwrite: Replace OUT if it exists.
     """
     from feint.data.clips import is_dataset
-    from feint.data.dataset import Dataset
-    from feint.data.prepare import prepare
+    from feint.data.shards.dataset import Dataset
+    from feint.data.shards.prepare import prepare
     from feint.negatives import corpus, estimate, sources
     from feint.negatives.preflight import check_files
     from feint.negatives.summary import describe_counts
@@ -155,8 +155,8 @@ def audit(
         pairs: Pairs that the language model scores.
         judged: Pairs that the entailment model judges.
     """
-    from feint.data.dataset import Dataset
-    from feint.data.shards import MANIFEST
+    from feint.data.shards.dataset import Dataset
+    from feint.data.shards.writer import MANIFEST
     from feint.negatives.audit import audit as measure
     from feint.negatives.summary import describe_audit
 

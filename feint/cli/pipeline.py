@@ -36,7 +36,7 @@ def run(recipe: str, *, overwrite: bool = False, **overrides: str) -> None:
     loaded = load_recipe(recipe, overrides)
     from feint.eval.table import print_table
     from feint.pipeline import run
-    from feint.train.ranks import is_first
+    from feint.train.distributed.process_group import is_first
 
     figures = run.run(loaded, overwrite)
     if is_first():
@@ -53,8 +53,8 @@ def train(recipe: str, *, overwrite: bool = False, **overrides: str) -> None:
     """
     loaded = load_recipe(recipe, overrides)
     from feint.pipeline import run
-    from feint.train.checkpoints import Checkpoints
-    from feint.train.ranks import is_first
+    from feint.train.checkpoint.folder import Checkpoints
+    from feint.train.distributed.process_group import is_first
 
     run.train(loaded, overwrite)
     if is_first():
@@ -82,7 +82,7 @@ def prepare(
         part: I/N, to write every Nth shard as job I of an array. The last to finish completes the dataset.
         overwrite: Replace a dataset that was made from other inputs.
     """
-    from feint.data.ids import read_ids
+    from feint.data.annotations.ids import read_ids
     from feint.pipeline.stages import prepare_source
 
     keys = read_ids(ids) if ids else None
@@ -106,7 +106,7 @@ def export(
         trust_model: Let the model import the custom encoder class that it names.
     """
     refuse_overwrite(out, overwrite)
-    from feint.models.card import PROVENANCE
+    from feint.models.io.card import PROVENANCE
     from feint.pipeline.results import export_model
 
     refuse_replacing(out, overwrite, PROVENANCE, "an exported model")

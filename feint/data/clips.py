@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from feint.data.annotations import group_by_clip, read_annotations
-from feint.data.dataset import Dataset
-from feint.data.decoding import decode_clips
-from feint.data.folder import VideoFolder
-from feint.data.ids import read_ids, video_key
+from feint.data.annotations.ids import read_ids, video_key
+from feint.data.annotations.reader import group_by_clip, read_annotations
+from feint.data.shards.dataset import Dataset
+from feint.data.video.decoding import decode_clips
+from feint.data.video.folder import VideoFolder
 from feint.errors import InputError
 from feint.records import Sample, Unreadable
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from feint.data.video_writer import FRAMES_PER_SECOND, write_video
+from feint.data.video.writer import FRAMES_PER_SECOND, write_video
 from feint.files import write_text
 
 COLOURS = {

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from feint.config.data import DataConfig
-from feint.data.annotations import read_annotations
+from feint.data.annotations.ids import read_ids, video_key
+from feint.data.annotations.reader import read_annotations
 from feint.data.clips import is_dataset
-from feint.data.dataset import SPLIT_CODES, Dataset
-from feint.data.ids import read_ids, video_key
+from feint.data.shards.dataset import SPLIT_CODES, Dataset
 from feint.errors import InputError
 from feint.files import text_hash
 from feint.progress import note

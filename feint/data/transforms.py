@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from feint.data.decoding import decode
+from feint.data.video.decoding import decode
 from feint.records import Clip
 
 CLIP_MEAN = (0.48145466, 0.4578275, 0.40821073)

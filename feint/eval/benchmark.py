@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from feint.config.evaluation import EvalConfig
-from feint.data.ids import video_key
+from feint.data.annotations.ids import video_key
 from feint.eval.bootstrap import Bootstrap
+from feint.eval.controls.sensitivity import Changes, Swaps
 from feint.eval.figures import Figures
 from feint.eval.ranks import Ranking, as_array, distinct_rows, finite, retrieval_rankings
 from feint.eval.rcad import Likelihoods, QuestionSet
-from feint.eval.sensitivity import Changes, Swaps
 from feint.records import Clip, Sample
 
 RECALLS = (1, 5, 10)

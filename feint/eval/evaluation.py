@@ -18,11 +18,11 @@ from feint.eval.ranks import finite
 from feint.eval.rcad import Likelihoods
 from feint.eval.results import Results, SetResult
 from feint.models.encoder import VideoTextEncoder
-from feint.models.loading import load
+from feint.models.io.loading import load
 from feint.records import WHOLE, Clip, Part, Unreadable
 
 if TYPE_CHECKING:
-    from feint.negatives.teacher import Teacher
+    from feint.negatives.selection.teacher import Teacher
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def _tested(name: str, clips: Clips, split: str | None) -> list[int]:
 def _text_encoder(config: EvalConfig) -> "Teacher | None":
     if not (config.text_encoder and config.sensitivity_captions):
         return None
-    from feint.negatives.teacher import Teacher  # sentence-transformers takes seconds to import
+    from feint.negatives.selection.teacher import Teacher  # sentence-transformers takes seconds to import
 
     return Teacher(config.text_encoder)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from feint.data.annotations import read_annotations
+from feint.data.annotations.reader import read_annotations
 from feint.errors import InputError
 from feint.eval.figures import Figures, as_json
 from feint.eval.protocol import TIE_RULE

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from feint.data.ids import video_key
+from feint.data.annotations.ids import video_key
 from feint.eval.figures import Figures
 from feint.files import digest, text_hash
 from feint.records import Clip, Sample

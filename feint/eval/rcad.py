@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from feint.data.ids import video_key
-from feint.eval.blind import blind_scores
+from feint.data.annotations.ids import video_key
 from feint.eval.bootstrap import Bootstrap
+from feint.eval.controls.text_only import blind_scores
 from feint.eval.figures import Figures
 from feint.eval.ranks import rcad_ranking, rcad_ranks
-from feint.negatives.tagger import tag
+from feint.negatives.parsers.tagger import tag
 from feint.records import Question
 
 RECALLS = (1, 2, 3)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from feint.data.clips import Clips
+from feint.eval.controls.sensitivity import Changes
 from feint.eval.figures import Figures
-from feint.eval.sensitivity import Changes
 from feint.records import Question
 
 

@@ -15,8 +15,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from feint.config.fields import TrainedLayers
-from feint.data.decoding import decode_clips, readable
 from feint.data.transforms import Preprocessing
+from feint.data.video.decoding import decode_clips, readable
 from feint.errors import InputError
 from feint.files import digest
 from feint.models.tokens import ClipTokenizer, Tokens

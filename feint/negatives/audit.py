@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from feint.data.dataset import Dataset
-from feint.negatives.lexicon import WORD, verb_readings
-from feint.negatives.tagger import tag
+from feint.data.shards.dataset import Dataset
+from feint.negatives.parsers.tagger import tag
 from feint.records import Negative
+from feint.text.lexicon import WORD, verb_readings
 
 EXAMPLES = 12
 LISTED_VERBS = 10

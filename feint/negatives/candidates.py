@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
 
-from feint.negatives.lexicon import VAGUE, WORD
+from feint.negatives.parsers.tagger import tag
 from feint.negatives.parsing import Parse, Span
-from feint.negatives.tagger import tag
+from feint.text.lexicon import VAGUE, WORD
 
 Kind = Literal["action", "object"]
 Vocabulary = Mapping[str, Sequence[str]]

@@ -3,11 +3,14 @@
 from feint.config.negatives import NegativesConfig
 from feint.imports import import_named
 from feint.negatives.candidates import NegativeGenerator
+from feint.negatives.parsers.tagger import Tagger
 from feint.negatives.parsing import CaptionParser
-from feint.negatives.tagger import Tagger
 
-PARSERS = {"amr": "feint.negatives.amr.AmrParser"}
-GENERATORS = {"mask": "feint.negatives.mask.MaskGenerator", "chat": "feint.negatives.chat.ChatGenerator"}
+PARSERS = {"amr": "feint.negatives.parsers.amr.AmrParser"}
+GENERATORS = {
+    "mask": "feint.negatives.generators.mask.MaskGenerator",
+    "chat": "feint.negatives.generators.chat.ChatGenerator",
+}
 
 
 def load_parser(settings: NegativesConfig) -> CaptionParser:

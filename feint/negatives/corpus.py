@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 from filelock import FileLock
 
 from feint.config.negatives import NegativesConfig
-from feint.data.corpus import CorpusWriter
-from feint.data.dataset import Dataset
+from feint.data.shards.corpus import CorpusWriter
+from feint.data.shards.dataset import Dataset
 from feint.files import digest, file_digest
 from feint.journal import cache_folder
-from feint.negatives.census import draw, items_of
 from feint.negatives.preflight import check_files
+from feint.negatives.selection.census import draw, items_of
 from feint.progress import note
 from feint.records import WHOLE, Part
 
 if TYPE_CHECKING:
-    from feint.negatives.selection import Selector
+    from feint.negatives.selection.selector import Selector
 
 METHOD_VERSION = 3
 """Raised whenever the same settings would give other negatives."""
@@ -83,7 +83,7 @@ def write_corpus(dataset: Dataset, settings: NegativesConfig, part: Part = WHOLE
 
 def _selector(dataset: Dataset, settings: NegativesConfig) -> "Selector":
     check_files(settings)
-    from feint.negatives.selection import Selector
+    from feint.negatives.selection.selector import Selector
 
     sample = draw(dataset.samples()) if settings.selection else []
     # Parallel jobs take turns on the sample where the first one's results are saved for the rest.

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from feint.config.negatives import NegativesConfig
 from feint.negatives.candidates import slots
-from feint.negatives.chat import ChatGenerator
 from feint.negatives.components import load_parser
-from feint.negatives.tagger import Tagger
+from feint.negatives.generators.chat import ChatGenerator
+from feint.negatives.parsers.tagger import Tagger
 from feint.progress import printable
 
 CHARACTERS_PER_TOKEN = 4

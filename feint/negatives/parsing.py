@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from feint.negatives.lexicon import WORD, is_known
+from feint.text.lexicon import WORD, is_known
 
 MAX_CAPTION_CHARACTERS = 1000
 

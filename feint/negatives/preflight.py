@@ -4,8 +4,8 @@ from feint.config.negatives import NegativesConfig
 from feint.hub import model_folder
 from feint.imports import import_named
 from feint.llm import ChatClient
-from feint.negatives.amr import amr_tokenizer, check_amr
-from feint.negatives.chat import read_prompt
+from feint.negatives.generators.chat import read_prompt
+from feint.negatives.parsers.amr import amr_tokenizer, check_amr
 from feint.text_models import teacher_folder
 
 

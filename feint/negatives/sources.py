@@ -6,13 +6,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 from feint.config.negatives import NegativesConfig
-from feint.data.annotations import group_by_clip, read_annotations
+from feint.data.annotations.ids import video_key
+from feint.data.annotations.reader import group_by_clip, read_annotations
 from feint.data.clips import is_dataset
-from feint.data.dataset import Dataset
-from feint.data.ids import video_key
+from feint.data.shards.dataset import Dataset
 from feint.files import atomic
-from feint.negatives.amr import read_graphs
-from feint.negatives.census import SAMPLE_SIZE, draw
+from feint.negatives.parsers.amr import read_graphs
+from feint.negatives.selection.census import SAMPLE_SIZE, draw
 from feint.negatives.summary import describe_counts
 from feint.progress import printable
 from feint.records import Annotation, Clip, Sample
@@ -40,7 +40,7 @@ def preview(source: str, settings: NegativesConfig, count: int) -> str:
     """Some captions with their negatives. The balance is fitted on few captions, so it is rougher."""
     paid = settings.generator == "chat" or not settings.selection
     sample = draw(read_samples(source), count if paid else max(count, PREVIEW_SAMPLE_SIZE))
-    from feint.negatives.selection import Selector
+    from feint.negatives.selection.selector import Selector
 
     negatives, counts = Selector(settings, sample[:SAMPLE_SIZE]).negatives(sample[:count])
     lines = []

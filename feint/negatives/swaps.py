@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from feint.config.negatives import NegativesConfig
-from feint.negatives.census import draw, items_of
+from feint.negatives.selection.census import draw, items_of
 from feint.records import Clip, Negative, Sample
 
 
@@ -15,7 +15,7 @@ def swaps(
 
     They are filtered and balanced among these captions, so most captions get fewer than the most.
     """
-    from feint.negatives.selection import Selector
+    from feint.negatives.selection.selector import Selector
 
     samples = [Sample(Clip(str(number)), (caption,)) for number, caption in enumerate(captions)]
     settings = replace(settings or NegativesConfig(), count=actions + objects, objects=objects)

@@ -13,22 +13,22 @@ import torch
 from feint.config.cluster import ClusterConfig
 from feint.config.recipe import Recipe
 from feint.data.clips import FolderClips, open_clips
-from feint.data.dataset import Dataset
+from feint.data.shards.dataset import Dataset
+from feint.data.shards.store import open_store
 from feint.data.splits import split_dataset, videos_of_test_set
-from feint.data.store import open_store
 from feint.errors import InputError
 from feint.hub import hub_file, is_cached
-from feint.models.loading import load
+from feint.models.io.loading import load
 from feint.negatives.corpus import corpus_name
 from feint.negatives.preflight import preflight
 from feint.pipeline.estimates import Footprint, footprint
+from feint.pipeline.slurm.submit import tried_scripts
 from feint.pipeline.stages import check_run_folder, has_negatives
 from feint.pipeline.survey import Survey, survey
-from feint.train.checkpoints import Checkpoints
+from feint.train.checkpoint.folder import Checkpoints
 from feint.train.objectives import make_objective
 from feint.train.plan import step_count
 from feint.train.requirements import require_installed
-from feint.train.submit import tried_scripts
 from feint.train.weights import make_trainable
 
 Status = Literal["ok", "warning", "problem"]

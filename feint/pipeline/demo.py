@@ -19,15 +19,15 @@ from feint.errors import InputError
 from feint.eval.evaluation import evaluate
 from feint.eval.report import write_report
 from feint.files import read_json, write_json
+from feint.models.backbones.internvideo import Sizes
+from feint.models.backbones.scratch import random_internvideo
 from feint.models.encoder import VideoTextEncoder
-from feint.models.folder import save
-from feint.models.internvideo import Sizes
-from feint.models.scratch import random_internvideo
+from feint.models.io.folder import save
 from feint.models.tokens import ClipTokenizer
 from feint.pipeline.results import Figures, export_run
 from feint.pipeline.run import train
 from feint.progress import note
-from feint.train.log import csv_path
+from feint.train.logging.history import csv_path
 
 OBJECTIVES = ("contrastive", "lgt")
 TRAINING_CLIPS = 1200

@@ -14,9 +14,9 @@ from feint.data.clips import Clips, open_clips
 from feint.files import digest, read_json, write_json, write_text
 from feint.progress import note
 from feint.records import WHOLE
-from feint.train.checkpoints import PROGRESS, TRAINED_ON, Checkpoints, Progress
-from feint.train.log import csv_path
-from feint.train.ranks import is_first, is_joined
+from feint.train.checkpoint.folder import PROGRESS, TRAINED_ON, Checkpoints, Progress
+from feint.train.distributed.process_group import is_first, is_joined
+from feint.train.logging.history import csv_path
 
 Figures = dict[str, dict[str, Any]]
 """By test set, then by model."""
@@ -35,8 +35,8 @@ def find_checkpoint(source: str) -> Path | None:
 
 def export_model(source: str, out: Path, settings: ExportConfig, trust: bool = False) -> None:
     """Export a checkpoint, a run's kept checkpoint, or any model that `feint.load` takes."""
-    from feint.models.export import export
-    from feint.models.loading import load
+    from feint.models.io.export import export
+    from feint.models.io.loading import load
     from feint.train.weights import trained_model
 
     checkpoint = find_checkpoint(source)
@@ -92,7 +92,7 @@ def evaluate_run(recipe: Recipe) -> Figures:
 def _evaluate(recipe: Recipe, sets: dict[str, Clips], metrics: Path, report: Path) -> None:
     from feint.eval.evaluation import evaluate
     from feint.eval.report import write_report
-    from feint.models.card import write_scores
+    from feint.models.io.card import write_scores
 
     checkpoints = Checkpoints(recipe.out)
     progress = Progress.read(checkpoints.kept("last"))
@@ -112,7 +112,7 @@ def _evaluate(recipe: Recipe, sets: dict[str, Clips], metrics: Path, report: Pat
 
 def _validation_set(recipe: Recipe) -> dict[str, Clips]:
     from feint.data.clips import DatasetClips
-    from feint.data.dataset import Dataset
+    from feint.data.shards.dataset import Dataset
     from feint.data.splits import split_dataset
 
     dataset = Dataset(recipe.dataset)

@@ -6,18 +6,18 @@ from pathlib import Path
 
 from feint.config.data import is_webdataset
 from feint.config.recipe import Recipe
-from feint.data.annotations import read_annotations
-from feint.data.dataset import Dataset
-from feint.data.folder import VideoFolder
-from feint.data.ids import read_ids
+from feint.data.annotations.ids import read_ids
+from feint.data.annotations.reader import read_annotations
+from feint.data.shards.dataset import Dataset
+from feint.data.video.folder import VideoFolder
 from feint.hub import model_folder
 from feint.pipeline import stages
 from feint.pipeline.results import Figures, evaluate_run, export_run, open_test_sets
 from feint.text_models import teacher_folder
-from feint.train.checkpoints import Progress
-from feint.train.ranks import in_step, is_first, joined
+from feint.train.checkpoint.folder import Progress
+from feint.train.checkpoint.resume import claimed
+from feint.train.distributed.process_group import in_step, is_first, joined
 from feint.train.requirements import require_installed
-from feint.train.resume import claimed
 
 
 def train(recipe: Recipe, overwrite: bool = False) -> Progress:
@@ -72,7 +72,7 @@ def rehearse(recipe: Recipe, overwrite: bool) -> None:
         VideoFolder(data.videos)
     open_test_sets(recipe)
 
-    from feint.models.loading import load
+    from feint.models.io.loading import load
     from feint.negatives.preflight import check_files, fetch_models
     from feint.train.objectives import make_objective
     from feint.train.weights import make_trainable

@@ -5,18 +5,18 @@ from pathlib import Path
 
 from feint.config.data import PrepareConfig, is_webdataset
 from feint.config.recipe import Recipe
-from feint.data.dataset import Dataset
-from feint.data.ids import read_ids
-from feint.data.prepare import prepare
-from feint.data.prepare_tars import prepare_tars
-from feint.data.store import open_store
+from feint.data.annotations.ids import read_ids
+from feint.data.shards.dataset import Dataset
+from feint.data.shards.prepare import prepare
+from feint.data.shards.prepare_tars import prepare_tars
+from feint.data.shards.store import open_store
 from feint.errors import InputError
 from feint.files import remove, write_json, write_text
 from feint.progress import note
 from feint.records import WHOLE, Part
-from feint.train.checkpoints import Checkpoints, Progress
-from feint.train.ranks import is_first
-from feint.train.resume import resumable_progress
+from feint.train.checkpoint.folder import Checkpoints, Progress
+from feint.train.checkpoint.resume import resumable_progress
+from feint.train.distributed.process_group import is_first
 
 RESOLVED_RECIPE = "recipe.resolved.yaml"
 RESULTS = ("checkpoints", "logs", "model", "metrics.json", "report.html")

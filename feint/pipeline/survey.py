@@ -11,14 +11,14 @@ import numpy as np
 
 from feint.config.data import PrepareConfig, is_webdataset
 from feint.config.recipe import Recipe
-from feint.data.annotations import group_by_clip, read_annotations
-from feint.data.clip_writer import stored_frames
-from feint.data.dataset import SPLIT_CODES, Dataset
-from feint.data.foreign import list_tars, read_tar
-from feint.data.ids import read_ids, video_key
-from feint.data.prepare import find_videos
+from feint.data.annotations.ids import read_ids, video_key
+from feint.data.annotations.reader import group_by_clip, read_annotations
+from feint.data.shards.clip_writer import stored_frames
+from feint.data.shards.dataset import SPLIT_CODES, Dataset
+from feint.data.shards.foreign import list_tars, read_tar
+from feint.data.shards.prepare import find_videos
+from feint.data.shards.store import open_store
 from feint.data.splits import video_hashes
-from feint.data.store import open_store
 from feint.errors import InputError
 from feint.records import Clip, Unreadable
 

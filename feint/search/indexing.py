@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from feint.data.decoding import decode_clips, durations
-from feint.data.folder import VideoFolder
+from feint.data.video.decoding import decode_clips, durations
+from feint.data.video.folder import VideoFolder
 from feint.errors import InputError
 from feint.files import digest
 from feint.models.encoder import VideoTextEncoder, weights_digest

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from feint.data.decoding import decode_clips
 from feint.data.pictures import data_url
+from feint.data.video.decoding import decode_clips
 from feint.files import write_text
 from feint.pages import render
 from feint.records import Clip, Unreadable

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from feint.data.decoding import decode
+from feint.data.video.decoding import decode
 from feint.device import local_device
 from feint.errors import InputError
 from feint.models.encoder import VideoTextEncoder
-from feint.models.loading import is_import_path, load
+from feint.models.io.loading import is_import_path, load
 from feint.records import Clip
 from feint.search.index import Hit, Index
 

@@ -10,14 +10,14 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from feint.data.decoding import decode_clips
 from feint.data.features import FeatureCache
 from feint.data.transforms import Preprocessing
+from feint.data.video.decoding import decode_clips
 from feint.device import local_device
 from feint.errors import InputError
 from feint.hub import model_folder
 from feint.models.encoder import weights_digest
-from feint.models.folder import write_weights
+from feint.models.io.folder import write_weights
 from feint.records import Clip, Unreadable
 from feint.tools.folder import load_weights
 

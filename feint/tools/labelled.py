@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from feint.data.folder import VideoFolder
-from feint.data.ids import VIDEO_COLUMNS
-from feint.data.tables import read_rows
+from feint.data.annotations.ids import VIDEO_COLUMNS
+from feint.data.annotations.tables import read_rows
+from feint.data.video.folder import VideoFolder
 from feint.errors import InputError
 from feint.tools.spelling import one_spelling
 

@@ -10,19 +10,19 @@ from feint.config.recipe import Recipe
 from feint.data.splits import distinct
 from feint.errors import InputError
 from feint.files import atomic
-from feint.models.folder import save
-from feint.models.loading import load
+from feint.models.io.folder import save
+from feint.models.io.loading import load
 from feint.progress import note
-from feint.train.checkpoints import TRAINED_ON, Checkpoints, Progress
-from feint.train.devices import trainer_options
-from feint.train.launch import launch
+from feint.train.checkpoint.folder import TRAINED_ON, Checkpoints, Progress
+from feint.train.checkpoint.resume import changed_run, claimed, resumable_progress
+from feint.train.distributed.launch import launch
+from feint.train.distributed.process_group import in_step, is_first, is_joined, joined
+from feint.train.distributed.strategy import trainer_options
 from feint.train.lightning import quiet_trainer
 from feint.train.module import Finetuning
 from feint.train.monitor import Monitor
 from feint.train.plan import Plan, make_plan
-from feint.train.ranks import in_step, is_first, is_joined, joined
 from feint.train.requirements import require_installed
-from feint.train.resume import changed_run, claimed, resumable_progress
 from feint.train.weights import load_trained, make_trainable
 
 

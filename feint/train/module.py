@@ -12,17 +12,17 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 
 from feint.data.sampler import share
-from feint.data.workers import available_cores
+from feint.data.video.workers import available_cores
 from feint.files import text_hash
-from feint.train.batches import Batch, Chunk, StepBatches
-from feint.train.devices import training_device, uses_bf16
-from feint.train.frozen import fill_caches
-from feint.train.gather import gather
+from feint.train.data.batches import Batch, Chunk, StepBatches
+from feint.train.data.feature_cache import fill_caches
+from feint.train.distributed.gather import gather
+from feint.train.distributed.process_group import in_step
+from feint.train.distributed.signals import outlast_stop_signals
+from feint.train.distributed.strategy import training_device, uses_bf16
 from feint.train.objectives import Embeddings
 from feint.train.optimizer import MAX_GRADIENT_NORM, scheduled_adamw
 from feint.train.plan import Plan
-from feint.train.ranks import in_step
-from feint.train.signals import outlast_stop_signals
 from feint.train.weights import MAX_LOG_SCALE
 from feint.train.zero import ZeroStrategy
 

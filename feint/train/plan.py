@@ -7,15 +7,15 @@ import numpy as np
 
 from feint.config.recipe import Recipe
 from feint.config.train import TrainConfig
-from feint.data.dataset import Dataset
 from feint.data.sampler import Sampler
+from feint.data.shards.dataset import Dataset
 from feint.data.splits import Splits, split_dataset
 from feint.errors import InputError
 from feint.models.encoder import VideoTextEncoder
 from feint.negatives.corpus import corpus_name
-from feint.train.batches import Batcher
-from feint.train.examples import Examples
-from feint.train.frozen import with_caches
+from feint.train.data.batches import Batcher
+from feint.train.data.examples import Examples
+from feint.train.data.feature_cache import with_caches
 from feint.train.objectives import Objective, make_objective
 
 

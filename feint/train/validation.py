@@ -7,7 +7,7 @@ import torch
 
 from feint.data.sampler import share
 from feint.eval.ranks import rcad_ranks, retrieval_rankings
-from feint.train.batches import Batch, chunk_count
+from feint.train.data.batches import Batch, chunk_count
 from feint.train.module import Finetuning
 from feint.train.objectives import Embeddings
 

@@ -12,9 +12,9 @@ from feint.config.fields import build
 from feint.config.train import TrainConfig
 from feint.errors import InputError
 from feint.models.encoder import VideoTextEncoder
-from feint.models.loading import load
+from feint.models.io.loading import load
 from feint.train.adapters import add_adapters, merge_adapters
-from feint.train.checkpoints import WEIGHTS, Checkpoints, Progress
+from feint.train.checkpoint.folder import WEIGHTS, Checkpoints, Progress
 from feint.train.optimizer import whole_shape
 
 MAX_LOG_SCALE = math.log(100)

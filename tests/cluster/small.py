@@ -15,22 +15,22 @@ import torch
 from safetensors.torch import load_file
 
 from feint.config.recipe import load_recipe
-from feint.data.corpus import CorpusWriter
-from feint.data.prepare import prepare
 from feint.data.rendered import random_scenes, write_scenes
-from feint.models import viclip
-from feint.models.folder import save
+from feint.data.shards.corpus import CorpusWriter
+from feint.data.shards.prepare import prepare
+from feint.models.backbones import viclip
+from feint.models.backbones.internvideo import Sizes
+from feint.models.backbones.scratch import random_internvideo
 from feint.models.initialisation import randomise, seeded
-from feint.models.internvideo import Sizes
-from feint.models.scratch import random_internvideo
+from feint.models.io.folder import save
 from feint.models.tokens import ClipTokenizer
 from feint.negatives.corpus import corpus_name, identity
 from feint.records import Negative
-from feint.train.checkpoints import Checkpoints
+from feint.train.checkpoint.folder import Checkpoints
+from feint.train.distributed.process_group import joined
+from feint.train.distributed.signals import Interrupted
 from feint.train.fit import train
 from feint.train.objectives import SoftLabels
-from feint.train.ranks import joined
-from feint.train.signals import Interrupted
 from feint.train.weights import trained_model
 
 RECIPE = """
@@ -158,7 +158,7 @@ def largest_difference(first, second):
 def skip_extras(patch):
     """Tracking and the timing of the device would take longer than these runs do."""
     patch.setenv("WANDB_MODE", "disabled")
-    patch.setattr("feint.train.meter.matrix_product_rate", lambda *_: 1e9)
+    patch.setattr("feint.train.logging.throughput.matrix_product_rate", lambda *_: 1e9)
 
 
 def warm_processes():

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import pytest
 import webdataset
 
-from feint.models.loading import load
+from feint.models.io.loading import load
 from feint.pipeline.estimates import footprint
-from feint.train.checkpoints import Checkpoints
+from feint.train.checkpoint.folder import Checkpoints
 from feint.train.weights import make_trainable
 from tests.cluster.small import recipe_for
 from tests.cluster.test_memory import module_and_batch, peak_bytes

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 
 from benchmarks.cluster_scale import simulate
 from feint.config.data import DataConfig
-from feint.data.dataset import Dataset
 from feint.data.sampler import Sampler, share
+from feint.data.shards.dataset import Dataset
 from feint.data.splits import split_dataset
-from feint.train.batches import chunk_count
+from feint.train.data.batches import chunk_count
 
 
 @given(st.integers(1, 64), st.integers(0, 200), st.integers(1, 16))

@@ -7,9 +7,9 @@ import torch
 from torch.profiler import ProfilerActivity, profile
 
 from feint.errors import InputError
-from feint.models.loading import load
+from feint.models.io.loading import load
 from feint.train.adapters import merge_adapters
-from feint.train.checkpoints import Checkpoints
+from feint.train.checkpoint.folder import Checkpoints
 from feint.train.fit import fit, train
 from feint.train.module import Finetuning
 from feint.train.plan import make_plan

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from feint.data.rendered import random_scenes
-from feint.data.video_writer import write_video
+from feint.data.video.writer import write_video
 from feint.hub import model_folder
-from feint.models.foreign import write_upstream
-from feint.models.internvideo import Sizes
-from feint.models.scratch import random_internvideo
+from feint.models.backbones.internvideo import Sizes
+from feint.models.backbones.scratch import random_internvideo
+from feint.models.io.upstream_formats import write_upstream
 from tests.cluster.slurm import wait_until
 from tests.manual import ROOT, commands
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from feint.config.data import PrepareConfig
-from feint.data import shard_cache
-from feint.data.corpus import CorpusWriter
-from feint.data.dataset import Dataset
-from feint.data.prepare import prepare
 from feint.data.rendered import random_scenes, write_scenes
 from feint.data.sampler import Sampler
+from feint.data.shards import cache as shard_cache
+from feint.data.shards.corpus import CorpusWriter
+from feint.data.shards.dataset import Dataset
+from feint.data.shards.prepare import prepare
 from feint.errors import InputError
 from tests.cluster.served import served
 

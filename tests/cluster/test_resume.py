@@ -13,10 +13,10 @@ import torch
 from safetensors.torch import load_file
 
 from feint.errors import InputError
-from feint.train.checkpoints import Checkpoints
+from feint.train.checkpoint.folder import Checkpoints
+from feint.train.checkpoint.resume import claimed
 from feint.train.fit import train
-from feint.train.log import csv_path
-from feint.train.resume import claimed
+from feint.train.logging.history import csv_path
 from tests.cluster.served import served
 from tests.cluster.small import (
     exported,

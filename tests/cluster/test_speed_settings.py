@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from benchmarks.train_loop import logged_figures
-from feint.models.internvideo import Sizes
-from feint.train.checkpoints import Checkpoints
+from feint.models.backbones.internvideo import Sizes
+from feint.train.checkpoint.folder import Checkpoints
 from feint.train.fit import train
 from tests.cluster.small import largest_difference, raw_gradients, recipe_for
 

@@ -13,12 +13,12 @@ from torch import nn
 from feint.data.transforms import Preprocessing
 from feint.errors import InputError
 from feint.models.encoder import Tokens, VideoTextEncoder
-from feint.models.loading import load
+from feint.models.io.loading import load
 from feint.train import zero
-from feint.train.checkpoints import Checkpoints
+from feint.train.checkpoint.folder import Checkpoints
+from feint.train.distributed.process_group import in_step, is_first
 from feint.train.objectives import Embeddings, SoftLabels
 from feint.train.plan import make_plan
-from feint.train.ranks import in_step, is_first
 from feint.train.weights import make_trainable
 from tests.cluster.small import exported, largest_difference, on_ranks, raw_gradients, recipe_for, train_until
 
@@ -52,7 +52,7 @@ def train_variant(inputs, folder, variant):
     patch.setattr(zero, "UNSPLIT_NUMBERS", 0)  # or ZeRO-3 would split nothing of so small a model
     patch.setenv("PATH", "")  # no compiler
     if variant != "frozen":  # counting operations costs more than these runs do
-        patch.setattr("feint.train.meter.Meter.step_started", lambda *_, **__: None)
+        patch.setattr("feint.train.logging.throughput.Meter.step_started", lambda *_, **__: None)
     settings, strategies = VARIANTS[variant]
     for strategy in strategies:
         recipe = recipe_for(inputs, folder / strategy, devices=2, strategy=strategy, **settings)

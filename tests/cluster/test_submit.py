@@ -11,7 +11,7 @@ import pytest
 from feint.config.cluster import ClusterConfig
 from feint.config.recipe import load_recipe
 from feint.errors import InputError
-from feint.train.jobs import job_scripts
+from feint.pipeline.slurm.scripts import job_scripts
 from tests.cluster.slurm import wait_until
 
 ODD_NAME = 'it\'s "$(touch injected)" `touch injected`; 100%j #1 é'

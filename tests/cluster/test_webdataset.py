@@ -8,10 +8,10 @@ import pytest
 import webdataset
 
 from feint.config.data import PrepareConfig
-from feint.data import prepare_tars as module
-from feint.data.prepare import prepare
-from feint.data.prepare_tars import prepare_tars
 from feint.data.rendered import random_scenes, write_scenes
+from feint.data.shards import prepare_tars as module
+from feint.data.shards.prepare import prepare
+from feint.data.shards.prepare_tars import prepare_tars
 from feint.errors import InputError
 from feint.records import Clip, Part
 from tests.cluster.served import served

@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from feint.config.data import DataConfig, PrepareConfig
-from feint.data.corpus import CorpusWriter
-from feint.data.dataset import Dataset
-from feint.data.prepare import prepare
 from feint.data.sampler import Sampler, share
-from feint.data.shards import ShardWriter
+from feint.data.shards.corpus import CorpusWriter
+from feint.data.shards.dataset import Dataset
+from feint.data.shards.prepare import prepare
+from feint.data.shards.writer import ShardWriter
 from feint.data.splits import split_dataset
-from feint.data.video_writer import write_video
+from feint.data.video.writer import write_video
 from feint.errors import InputError
 from feint.files import file_digest
 from feint.records import WHOLE, Negative, Part

@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import feint
-from feint.data import decoding, workers
-from feint.data.decoding import decode, decode_clips, duration_seconds
-from feint.data.folder import VideoFolder
-from feint.data.video import decode_spans
+from feint.data.video import decoding, workers
+from feint.data.video.decoder import decode_spans
+from feint.data.video.decoding import decode, decode_clips, duration_seconds
+from feint.data.video.folder import VideoFolder
 from feint.errors import InputError
 from feint.records import Clip, Unreadable
 from tests.data.painted import hang_on_one_and_crash_on_two, numbers, write_numbered
@@ -195,7 +195,7 @@ def test_a_cut_file_loses_the_same_clips_whichever_comes_first(tmp_path):
 def test_a_script_and_its_child_processes_decode_and_exit(tmp_path):
     script = """
 import multiprocessing, pathlib, sys
-from feint.data.decoding import decode_clips
+from feint.data.video.decoding import decode_clips
 from feint.records import Clip
 def work():
     print(next(decode_clips([(pathlib.Path(sys.argv[1]), Clip("a"))], 2)).shape, flush=True)

@@ -3,8 +3,8 @@ from datetime import time, timedelta
 import openpyxl
 import pytest
 
-from feint.data.annotations import read_annotations
-from feint.data.ids import read_ids
+from feint.data.annotations.ids import read_ids
+from feint.data.annotations.reader import read_annotations
 from feint.errors import InputError
 from feint.records import Annotation, Clip
 from feint.tools.segment.labels import read_labels

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pytest
 
-from feint.data.video_writer import write_video
+from feint.data.video.writer import write_video
 from tests.eval.oracle import question, scenes
 
 CLIPS = 48

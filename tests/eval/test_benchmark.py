@@ -8,12 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from feint.config.evaluation import EvalConfig
-from feint.data.annotations import group_by_clip, read_annotations
+from feint.data.annotations.reader import group_by_clip, read_annotations
 from feint.eval.benchmark import Benchmark, Embeddings
-from feint.eval.blind import FOLDS, blind_scores
+from feint.eval.controls.random_swaps import swapped_captions
+from feint.eval.controls.text_only import FOLDS, blind_scores
 from feint.eval.figures import as_json, compared
 from feint.eval.rcad import QuestionSet
-from feint.eval.swaps import swapped_captions
 from feint.eval.verdict import findings
 from feint.records import Clip, Question, Sample
 from tests.eval import reference

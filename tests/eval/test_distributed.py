@@ -7,9 +7,9 @@ import subprocess
 import sys
 
 from feint.eval.distributed import launched_ranks
-from feint.models import folder
-from feint.models.internvideo import Sizes
-from feint.models.scratch import random_internvideo
+from feint.models.backbones.internvideo import Sizes
+from feint.models.backbones.scratch import random_internvideo
+from feint.models.io import folder
 from feint.records import WHOLE
 
 SIZES = Sizes(

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from feint.data.annotations import read_annotations
+from feint.data.annotations.reader import read_annotations
 from tests.eval.oracle import scenes
 
 

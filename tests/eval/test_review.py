@@ -6,8 +6,8 @@ import av
 import numpy as np
 import pytest
 
-from feint.data.annotations import read_annotations
-from feint.data.decoding import decode, duration_seconds
+from feint.data.annotations.reader import read_annotations
+from feint.data.video.decoding import decode, duration_seconds
 from feint.records import Clip
 
 MARKUP = """</script><img src=x onerror="alert(1)"> <!-- {{ x }} &amp; 🙂"""

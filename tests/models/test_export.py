@@ -16,10 +16,10 @@ from torch.testing import assert_close
 import feint
 from feint import InputError
 from feint.config.export import ExportConfig
-from feint.data.video_writer import write_video
-from feint.models import folder, onnx
-from feint.models.card import write_scores
-from feint.models.export import export
+from feint.data.video.writer import write_video
+from feint.models.io import folder, onnx
+from feint.models.io.card import write_scores
+from feint.models.io.export import export
 from tests.models.goldens import Golden
 from tests.models.snippets import snippet
 from tests.models.test_pretrained import TEXTS, by_feint, by_transformers

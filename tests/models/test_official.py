@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 
 import feint
 from feint import InputError
-from feint.models import official
+from feint.models.backbones import official
 from tests.models.goldens import Golden
 
 TINY = ["internvideo1_tiny", "viclip_tiny", "internvideo2_clip_tiny"]

@@ -10,9 +10,9 @@ from torch.testing import assert_close
 
 import feint
 from feint import InputError
-from feint.data.prepare import prepare
+from feint.data.shards.prepare import prepare
 from feint.models.encoder import unit
-from feint.train.examples import Examples
+from feint.train.data.examples import Examples
 from tests.tiny import FRAMES, FROM_TRANSFORMERS, SIZE, tiny_model, tiny_source
 
 TEXTS = ["a man is folding a paper airplane", "a man is throwing a paper airplane", "two dogs"]
@@ -59,7 +59,8 @@ def test_untouched_models_equal_transformers(family):
 
 
 def test_xclips_gradients_equal_transformers():
-    from feint.models import clip, names
+    from feint.models import names
+    from feint.models.backbones import clip
 
     frames, model = torch.randn(2, FRAMES, 3, SIZE, SIZE), tiny_model("xclip")
     reference, expected = by_transformers(tiny_source("xclip"), frames)

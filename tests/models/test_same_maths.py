@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.upstream import plain_copy
-from feint.models import internvideo, names
-from feint.models.internvideo import Sizes
-from feint.models.scratch import random_internvideo
+from feint.models import names
+from feint.models.backbones import internvideo
+from feint.models.backbones.internvideo import Sizes
+from feint.models.backbones.scratch import random_internvideo
 from feint.models.tokens import Tokens
 
 END = 9

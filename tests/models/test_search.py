@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import feint
-from feint.data.video_writer import write_video
+from feint.data.video.writer import write_video
 from feint.search import indexing
 from feint.search.index import Index, Origin, Video
 from feint.search.indexing import windows

@@ -13,7 +13,7 @@ def own_cache(tmp_path, monkeypatch):
     from feint import journal
 
     original = journal.cache_folder
-    for module in ("feint.llm", "feint.negatives.amr", "feint.negatives.corpus"):
+    for module in ("feint.llm", "feint.negatives.parsers.amr", "feint.negatives.corpus"):
         monkeypatch.setattr(f"{module}.cache_folder", lambda chosen: original(chosen or tmp_path / "cache"))
     monkeypatch.delenv("FEINT_API_KEY", raising=False)
 

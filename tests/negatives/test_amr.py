@@ -4,8 +4,8 @@ import penman
 import pytest
 
 from feint.config.negatives import NegativesConfig
-from feint.negatives.alignment import align
-from feint.negatives.amr import AmrParser
+from feint.negatives.parsers.alignment import align
+from feint.negatives.parsers.amr import AmrParser
 from tests.negatives.conftest import read_lines, write_captions
 
 

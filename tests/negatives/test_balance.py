@@ -4,12 +4,12 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from feint.negatives.balance import Balance, Offer
 from feint.negatives.candidates import Candidate
-from feint.negatives.census import Census, draw
-from feint.negatives.lexicon import inflect, word_set
-from feint.negatives.tagger import tag
+from feint.negatives.parsers.tagger import tag
+from feint.negatives.selection.balance import Balance, Offer
+from feint.negatives.selection.census import Census, draw
 from feint.records import Clip, Sample
+from feint.text.lexicon import inflect, word_set
 
 VERBS = sorted(
     word_set("talk sing walk dance cook swim jump eat read sleep laugh climb fight paint drive kick")

@@ -11,8 +11,8 @@ from feint.config.negatives import ChatConfig, NegativesConfig
 from feint.errors import InputError
 from feint.llm import ChatClient, Reply
 from feint.negatives.candidates import from_rewrite
+from feint.negatives.parsers.tagger import tag
 from feint.negatives.preflight import preflight
-from feint.negatives.tagger import tag
 from tests.negatives.conftest import completion, read_lines, write_captions
 
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

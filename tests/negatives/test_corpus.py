@@ -9,12 +9,13 @@ import pytest
 
 from feint.config.data import PrepareConfig
 from feint.config.negatives import ChatConfig, NegativesConfig
-from feint.data.annotations import read_annotations
-from feint.data.prepare import prepare
-from feint.negatives import census, corpus
+from feint.data.annotations.reader import read_annotations
+from feint.data.shards.prepare import prepare
+from feint.negatives import corpus
 from feint.negatives.candidates import Proposal, from_rewrite
 from feint.negatives.corpus import corpus_name, write_corpus
-from feint.negatives.selection import Selector
+from feint.negatives.selection import census
+from feint.negatives.selection.selector import Selector
 from feint.negatives.swaps import swaps
 from feint.records import Part
 from tests.negatives.conftest import MASKED_MODEL, read_lines, write_captions
@@ -61,7 +62,7 @@ def test_a_corpus_of_few_verbs_gets_each_of_the_others_and_the_teachers_cosines(
     expected = teacher.similarity(teacher.encode([caption]), teacher.encode([n.text for n in negatives]))[0]
     assert [n.similarity for n in negatives] == pytest.approx(expected.tolist(), abs=1e-4)
 
-    monkeypatch.setattr("feint.negatives.selection.Selector", None)
+    monkeypatch.setattr("feint.negatives.selection.selector.Selector", None)
     assert write_corpus(dataset, SETTINGS) == name
 
 

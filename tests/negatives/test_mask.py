@@ -3,10 +3,10 @@ import torch
 
 from feint.config.negatives import NegativesConfig
 from feint.errors import InputError
-from feint.negatives import lexicon
-from feint.negatives.mask import MaskGenerator
-from feint.negatives.masked_model import MaskedModel
-from feint.negatives.tagger import tag
+from feint.negatives.generators.mask import MaskGenerator
+from feint.negatives.generators.masked_model import MaskedModel
+from feint.negatives.parsers.tagger import tag
+from feint.text import lexicon
 from tests.negatives.conftest import MASKED_MODEL
 
 MODELS = [

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.negatives_tagger import action_f1
-from feint.negatives import lexicon
-from feint.negatives.tagger import tag
+from feint.negatives.parsers.tagger import tag
+from feint.text import lexicon
 from tests.negatives.conftest import read_lines, write_captions
 
 

@@ -15,7 +15,7 @@ from feint.cli import COMMANDS
 from feint.cli.arguments import bind
 from feint.config.recipe import load_recipe
 from feint.data.rendered import random_scenes
-from feint.data.video_writer import write_video
+from feint.data.video.writer import write_video
 from feint.hub import model_folder
 from feint.imports import import_named
 from tests.manual import ROOT, blocks, commands

@@ -13,7 +13,7 @@ from feint.device import local_device
 from feint.files import text_hash
 from feint.llm import ChatClient
 from feint.models.encoder import VideoTextEncoder
-from feint.models.loading import load
+from feint.models.io.loading import load
 from feint.progress import note
 from feint.tools.diff import localising, measures, planning
 from feint.tools.diff.asking import Opinion, Prediction, Shown, ask

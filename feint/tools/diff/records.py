@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
-from feint.data.tables import Row, read_rows
+from feint.data.annotations.tables import Row, read_rows
 from feint.errors import InputError
 from feint.tools.diff.footage import Footage
 

@@ -13,7 +13,7 @@ from feint.config.motion import Architecture
 from feint.device import local_device
 from feint.errors import InputError
 from feint.files import read_json, write_json
-from feint.models.folder import write_weights
+from feint.models.io.folder import write_weights
 from feint.progress import track
 from feint.tools.folder import load_weights
 from feint.tools.motion.fusion import Fuser

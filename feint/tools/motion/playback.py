@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from feint.data.decoding import decode_clips, read_timeline, readable
+from feint.data.video.decoding import decode_clips, read_timeline, readable
 from feint.records import Clip
 
 

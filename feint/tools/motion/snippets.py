@@ -12,10 +12,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from feint.config.motion import FlowMethod
-from feint.data.decoding import decode_clips, durations
 from feint.data.features import FeatureCache, file_key
 from feint.data.flow import mirror_flow, visible_flow
 from feint.data.transforms import Preprocessing, as_tensor
+from feint.data.video.decoding import decode_clips, durations
 from feint.progress import track
 from feint.records import Clip, Unreadable
 

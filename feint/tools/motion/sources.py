@@ -8,8 +8,8 @@ from pathlib import Path
 
 from sklearn.model_selection import StratifiedGroupKFold
 
-from feint.data.folder import VideoFolder
-from feint.data.tables import read_text
+from feint.data.annotations.tables import read_text
+from feint.data.video.folder import VideoFolder
 from feint.errors import InputError
 from feint.progress import note
 from feint.tools.labelled import Labelled, read_labelled

@@ -14,19 +14,19 @@ from torch import Tensor
 from torch.nn import functional
 
 from feint.config.motion import MotionConfig
-from feint.data.decoding import decode
+from feint.data.video.decoding import decode
 from feint.errors import InputError
 from feint.files import atomic, write_json
 from feint.progress import note
 from feint.records import Clip
 from feint.tools.labelled import Labelled
+from feint.tools.loop import minimise
 from feint.tools.motion.fusion import Fuser, cross_fitted
 from feint.tools.motion.model import Design, MotionModel
 from feint.tools.motion.networks import STREAMS, Stream, check_backbone
 from feint.tools.motion.playback import frame_edges, frame_rate
 from feint.tools.motion.snippets import Sampling, Snippets
 from feint.tools.motion.sources import check_test_clips, split_by_group
-from feint.train.loop import minimise
 
 MIN_STEPS_PER_EPOCH = 4
 MIN_SIZE = 64

@@ -11,7 +11,7 @@ from torch import Tensor
 from feint.config.motion import FlowMethod
 from feint.data.features import FeatureCache, file_key
 from feint.data.flow import colour_flow, optical_flow
-from feint.data.video_writer import write_video
+from feint.data.video.writer import write_video
 from feint.errors import InputError
 from feint.files import atomic
 from feint.progress import track

@@ -16,14 +16,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from feint.config.segment import SegmentConfig
-from feint.data.decoding import decode_clips, duration_seconds, readable
 from feint.data.features import FeatureCache
+from feint.data.video.decoding import decode_clips, duration_seconds, readable
 from feint.device import local_device
 from feint.errors import InputError
-from feint.models import folder as model_folder
+from feint.models.backbones.internvideo2 import PoolingHead
 from feint.models.encoder import VideoTextEncoder
-from feint.models.internvideo2 import PoolingHead
-from feint.models.loading import load
+from feint.models.io import folder as model_folder
+from feint.models.io.loading import load
 from feint.models.towers import TwoTowers
 from feint.records import Clip
 from feint.tools.arrays import is_feature_file, open_features, read_features

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 
-from feint.data.annotations import END_COLUMNS, START_COLUMNS
-from feint.data.ids import VIDEO_COLUMNS, read_ids, split_suffix, video_key
-from feint.data.tables import TABLE_SUFFIXES, Row, column_name, read_rows, read_text
+from feint.data.annotations.ids import VIDEO_COLUMNS, read_ids, split_suffix, video_key
+from feint.data.annotations.reader import END_COLUMNS, START_COLUMNS
+from feint.data.annotations.tables import TABLE_SUFFIXES, Row, column_name, read_rows, read_text
 from feint.errors import InputError, suggestion
 from feint.tools.labelled import GROUP_COLUMNS, LABEL_COLUMNS
 from feint.tools.segment.timeline import BACKGROUND, Segment

@@ -13,7 +13,7 @@ from feint.config.segment import SegmentConfig
 from feint.errors import InputError
 from feint.files import remove
 from feint.journal import cache_folder
-from feint.models.folder import write_weights
+from feint.models.io.folder import write_weights
 from feint.tools.folder import load_weights, reading, writing
 from feint.tools.segment.classifiers import class_probabilities
 from feint.tools.segment.encoders import Encoder, restore_encoder

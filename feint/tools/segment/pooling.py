@@ -11,11 +11,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from feint.config.segment import SegmentConfig
-from feint.models.internvideo2 import POOLING_HEADS, PoolingHead
+from feint.models.backbones.internvideo2 import POOLING_HEADS, PoolingHead
+from feint.tools.loop import minimise
 from feint.tools.segment.timeline import Segment
 from feint.tools.segment.windows import Windows
 from feint.tools.stopping import BestWeights
-from feint.train.loop import minimise
 
 BATCH_SIZE = 32
 SAMPLED_WINDOWS = 256

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from feint.config.segment import SegmentConfig
-from feint.data.folder import VideoFolder
-from feint.data.timeline import END_TOLERANCE_SECONDS
+from feint.data.video.folder import VideoFolder
+from feint.data.video.timeline import END_TOLERANCE_SECONDS
 from feint.errors import InputError
 from feint.files import text_hash
 from feint.progress import note

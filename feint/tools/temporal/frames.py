@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from feint.data.decoding import decode_clips, durations
 from feint.data.features import file_key
-from feint.data.folder import VideoFolder
 from feint.data.pictures import read_picture
+from feint.data.video.decoding import decode_clips, durations
+from feint.data.video.folder import VideoFolder
 from feint.errors import InputError
 from feint.progress import note, track
 from feint.records import Clip, Unreadable

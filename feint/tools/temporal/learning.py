@@ -11,9 +11,9 @@ from torch.nn import functional
 from feint.config.temporal import TemporalConfig
 from feint.models.encoder import unit
 from feint.progress import note
+from feint.tools.loop import minimise
 from feint.tools.stopping import BestWeights
 from feint.tools.temporal.sampling import examples
-from feint.train.loop import minimise
 
 BOTTLENECK = 128
 SHRINKAGE = 0.5

@@ -11,7 +11,7 @@ from feint.config.temporal import TemporalConfig
 from feint.errors import InputError
 from feint.files import text_hash
 from feint.models.encoder import unit
-from feint.models.folder import write_weights
+from feint.models.io.folder import write_weights
 from feint.progress import note
 from feint.tools.arrays import is_feature_file
 from feint.tools.backbone import ImageBackbone, fitting_size, is_image_model

@@ -7,8 +7,8 @@ import numpy as np
 from torch import Tensor
 
 from feint.config.temporal import Search
+from feint.data.annotations.tables import read_text
 from feint.data.pictures import PICTURE_SUFFIXES
-from feint.data.tables import read_text
 from feint.errors import InputError
 from feint.eval.bootstrap import Bootstrap
 from feint.eval.figures import Figures, as_json

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import simplejpeg
 
-from feint.data.video_writer import write_video
+from feint.data.video.writer import write_video
 
 
 @pytest.fixture(autouse=True)

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from feint.data import flow
-from feint.data.decoding import decode
-from feint.data.video_writer import write_video
+from feint.data.video.decoding import decode
+from feint.data.video.writer import write_video
 from feint.errors import InputError
 from feint.records import Clip
 

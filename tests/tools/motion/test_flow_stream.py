@@ -7,12 +7,12 @@ from feint.config.export import ExportConfig
 from feint.data.rendered import Scene
 from feint.data.transforms import as_tensor
 from feint.errors import InputError
-from feint.models.export import export
+from feint.models.backbones.internvideo import Sizes
+from feint.models.backbones.scratch import random_internvideo
 from feint.models.flow_stream import FlowStream, clip_fields
-from feint.models.folder import save
-from feint.models.internvideo import Sizes
-from feint.models.loading import is_import_path
-from feint.models.scratch import random_internvideo
+from feint.models.io.export import export
+from feint.models.io.folder import save
+from feint.models.io.loading import is_import_path
 
 SIZES = Sizes(
     size=32,

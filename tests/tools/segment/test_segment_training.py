@@ -9,7 +9,7 @@ import torch
 from feint.config.segment import SegmentConfig
 from feint.data.features import FeatureCache
 from feint.data.rendered import COLOURS
-from feint.data.video_writer import write_video
+from feint.data.video.writer import write_video
 from feint.tools.segment import windows
 from feint.tools.segment.encoders import ClipEncoder, FrameEncoder, ReadyFeatures
 from feint.tools.segment.labels import Labels, read_labels

@@ -8,7 +8,7 @@ from PIL import Image
 
 from feint.cli import main
 from feint.data.rendered import Scene
-from feint.data.video_writer import write_video
+from feint.data.video.writer import write_video
 from feint.tools.backbone import ImageBackbone
 
 

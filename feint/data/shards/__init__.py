@@ -1,0 +1,1 @@
+"""Datasets as WebDataset shards: writing and reading them."""

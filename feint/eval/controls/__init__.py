@@ -1,0 +1,1 @@
+"""Scores that show whether a result needs the video."""

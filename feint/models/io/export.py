@@ -1,0 +1,101 @@
+"""Writing a model for use elsewhere. Nothing is kept unless it reproduces the model's embeddings."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from feint import hub
+from feint.config.export import ExportConfig
+from feint.errors import InputError
+from feint.files import atomic
+from feint.imports import require_extra
+from feint.models.encoder import VideoTextEncoder
+from feint.models.flow_stream import FlowStream
+from feint.models.io import folder, onnx
+from feint.models.io import upstream_formats as foreign
+from feint.models.io.card import write_card
+from feint.models.io.loading import load
+from feint.models.weights import require_match
+
+TOLERANCE = 1e-4
+"""The largest distance allowed between a unit embedding and the export's."""
+
+_PROBE_TEXTS = ["a man opens a door", "a man closes a door and walks away", "two dogs run"]
+_WRITERS = {
+    "feint": folder.write,
+    "internvideo": foreign.write_upstream,
+    "transformers": foreign.write_transformers,
+    "onnx": onnx.write,
+}
+
+
+def export(
+    model: VideoTextEncoder,
+    out: Path,
+    settings: ExportConfig,
+    base: VideoTextEncoder | None = None,
+    card: dict[str, Any] | None = None,
+) -> None:
+    """Write `model` as the folder `out`, replacing what is there. The model itself is left as it is.
+
+    Args:
+        base: The model before tuning; needed only to blend.
+        card: What the model card tells: any of base_model, step, data, recipe and scores.
+    """
+    _check_request(model, settings, base)
+    model = copy.deepcopy(model).cpu().float().eval()
+    if base is not None and settings.blend != 1:
+        _blend(model, base, settings.blend)
+    size, count = model.preprocessing.size, model.preprocessing.frames
+    frames = torch.randn(1, count, 3, size, size, generator=torch.Generator().manual_seed(0))
+    expected = _embeddings(model, frames)
+    if not expected.isfinite().all():
+        raise InputError("The model's embeddings hold NaN or infinity. Export an earlier checkpoint.")
+    with atomic(out) as temporary:
+        temporary.mkdir()
+        _WRITERS[settings.format](model, temporary)
+        write_card(temporary, model, {**(card or {}), "format": settings.format, "blend": settings.blend})
+        if settings.format == "onnx":
+            found = onnx.embeddings(temporary, frames, model.tokenize(_PROBE_TEXTS))
+        else:  # the only class that the folder can name is the model's own
+            found = _embeddings(load(temporary, trust=True), frames)
+        if not (distance := (found - expected).norm(dim=1).max().item()) <= TOLERANCE:
+            raise InputError(
+                f"Nothing was written: the export's embeddings are {distance:.2g} away from the model's, and "
+                f"{TOLERANCE:g} is allowed. The model must depend only on its state dict and preprocessing."
+            )
+    if settings.push:
+        hub.upload(out, settings.push)
+
+
+def _check_request(model: VideoTextEncoder, settings: ExportConfig, base: VideoTextEncoder | None) -> None:
+    if settings.blend != 1 and base is None:
+        raise InputError(
+            "--blend needs the starting weights. Export a training run or one of its checkpoints."
+        )
+    if settings.format != "feint" and isinstance(model, FlowStream):
+        raise InputError("A flow stream runs OpenCV, which no other format can hold. Leave out --format.")
+    if settings.format in ("internvideo", "transformers"):
+        foreign.require_origin(model, settings.format)
+    if settings.format == "onnx":
+        for module in ("onnxscript", "onnxruntime"):
+            require_extra(module, "onnx")
+    if settings.push:
+        hub.require_upload_access(settings.push)
+
+
+@torch.no_grad()
+def _blend(model: VideoTextEncoder, base: VideoTextEncoder, share: float) -> None:
+    tuned, start = model.state_dict(keep_vars=True), base.state_dict()
+    require_match({name: tensor.shape for name, tensor in tuned.items()}, start, "The starting model")
+    # By identity, or a tied tensor would be mixed twice.
+    for tensor, name in {tensor: name for name, tensor in tuned.items()}.items():
+        if tensor.is_floating_point():
+            tensor.lerp_(start[name].to(tensor), 1 - share)
+
+
+def _embeddings(model: VideoTextEncoder, frames: Tensor) -> Tensor:
+    return torch.cat([model.encode_frames(frames), model.encode_text(_PROBE_TEXTS)])

@@ -1,0 +1,1 @@
+"""Finding a caption's actions and objects."""

@@ -1,0 +1,1 @@
+"""English: words, their forms and their meanings."""

@@ -1,0 +1,1 @@
+"""From a dataset's clips to the batches of each step."""

@@ -1,0 +1,1 @@
+"""Starting several ranks, and keeping them in step."""

@@ -1,0 +1,51 @@
+"""One of the ranks that `launch` starts. It leaves its failure in a file, for the parent to report once."""
+
+import os
+import signal
+import sys
+import threading
+import traceback
+from pathlib import Path
+
+from feint.config.fields import build
+from feint.config.recipe import Recipe
+from feint.errors import InputError
+from feint.files import read_json
+from feint.process import tune_process
+from feint.train.distributed.launch import RECIPE
+from feint.train.distributed.process_group import joined
+from feint.train.distributed.signals import TRY_AGAIN, Interrupted
+
+
+def main(folder: Path) -> int:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets it too, and ends the ranks
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    report = folder / os.environ["RANK"]
+    try:
+        from feint.train.fit import train_as_rank
+
+        recipe = build(Recipe, read_json(folder / RECIPE))
+        with joined(recipe.train, f"file://{folder}/meeting"):
+            train_as_rank(recipe)
+    except Interrupted:
+        return TRY_AGAIN
+    except (InputError, OSError) as error:
+        report.with_suffix(".mistake").write_text(str(error))
+        return 2
+    except Exception:
+        report.with_suffix(".crash").write_text(f"Rank {report.name} failed.\n{traceback.format_exc()}")
+        return 1
+    return 0
+
+
+def _die_with_parent() -> None:
+    """Its end of the pipe closes however it dies, and orphans must not go on writing to the run."""
+    os.read(0, 1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    tune_process()
+    status = main(Path(sys.argv[1]))
+    sys.stdout.flush()
+    os._exit(status)  # a group whose peer has died can hang in its destructor

@@ -1,0 +1,1 @@
+"""What training reports: losses, scores and throughput."""
