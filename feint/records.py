@@ -31,6 +31,8 @@ class Annotation:
     counterfactuals: tuple[str, ...] = ()
     aspect: str = ""
     split: str = ""
+    label: str = ""
+    """The clip's class, as the user spells it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +69,8 @@ class Sample:
     questions: tuple[Question, ...] = ()
     split: str = ""
     """train, validation, test, or empty where the annotations do not say."""
+    labels: tuple[str, ...] = ()
+    """The clip's class, or classes. Clips that share one are never each other's negatives."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,13 +4,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from feint.config.fields import require_at_least, require_share
+from feint.config.tables import AnnotationConfig
 
 
 def is_webdataset(annotations: Path | str) -> bool:
-    """Whether this names tars that hold videos and captions together, and not a file of captions."""
-    return (
-        "://" in str(annotations) or str(annotations).lower().endswith(".tar") or Path(annotations).is_dir()
-    )
+    """Whether this names tars that hold videos and captions together."""
+    if "://" in str(annotations) or str(annotations).lower().endswith(".tar"):
+        return True
+    return Path(annotations).is_dir() and any(Path(annotations).glob("*.[tT][aA][rR]"))
+
+
+def videos_folder(annotations: Path | str, videos: Path | None) -> Path | None:
+    """The folder below which these annotations' ids lie. A folder of annotated videos is its own."""
+    return Path(annotations) if Path(annotations).is_dir() and not is_webdataset(annotations) else videos
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,11 +42,11 @@ class PrepareConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataConfig:
+class DataConfig(AnnotationConfig):
     """The clips of a run."""
 
     annotations: Path | str | None = None
-    """Captions to train on: CSV, JSON Lines, an MSR-VTT or VATEX file, or a WebDataset's folder or URL."""
+    """What to train on: a table of captions or labels, a folder of class folders, or a WebDataset."""
     videos: Path | None = None
     """The folder that holds the videos, those of the test sets too."""
     dataset: str | None = None
@@ -60,5 +66,15 @@ class DataConfig:
     def __post_init__(self) -> None:
         if self.annotations and "://" not in str(self.annotations):  # a Path would garble a URL
             object.__setattr__(self, "annotations", Path(self.annotations))
+            object.__setattr__(self, "videos", self.videos or videos_folder(self.annotations, None))
+        super().__post_init__()
         require_share(self, "validation")
         require_at_least(0, self, "max_validation_clips")
+
+    @property
+    def flag(self) -> str:
+        return "--data."
+
+    @property
+    def shared_by(self) -> tuple[Path, ...]:
+        return (*([self.annotations] if isinstance(self.annotations, Path) else []), *self.test.values())

@@ -35,7 +35,8 @@ class Recipe:
     cluster: ClusterConfig = field(default_factory=ClusterConfig)
 
     def __post_init__(self) -> None:
-        has_videos = is_webdataset(self.data.annotations) if self.data.annotations else self.data.dataset
+        source = self.data.annotations
+        has_videos = (is_webdataset(source) or Path(source).is_dir()) if source else self.data.dataset
         for key in () if has_videos else ("annotations", "videos"):
             if getattr(self.data, key) is None:
                 raise InputError(f"data.{key} is required. Set it in the recipe, or pass --data.{key} PATH.")

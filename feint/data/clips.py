@@ -6,9 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from feint.data.annotations.ids import read_ids, video_key
+from feint.config.data import videos_folder
+from feint.config.tables import AS_FOUND, AnnotationConfig
+from feint.data.annotations.ids import read_ids, split_suffix, video_key
+from feint.data.annotations.labels import with_class_questions
 from feint.data.annotations.reader import group_by_clip, read_annotations
 from feint.data.shards.dataset import Dataset
+from feint.data.shards.writer import MANIFEST
 from feint.data.video.decoding import decode_clips
 from feint.data.video.folder import VideoFolder
 from feint.errors import InputError
@@ -54,7 +58,7 @@ class FolderClips(Clips):
 class DatasetClips(Clips):
     def __init__(self, dataset: Dataset, numbers: Sequence[int], left_out: int = 0) -> None:
         self.dataset, self.numbers, self.left_out = dataset, numbers, left_out
-        self.samples = [dataset.sample(number) for number in numbers]
+        self.samples = list(with_class_questions([dataset.sample(n) for n in numbers], dataset.labels))
 
     def frames(
         self, indices: Iterable[int], count: int, short_side: int | None = None
@@ -66,11 +70,19 @@ class DatasetClips(Clips):
 
 
 def is_dataset(source: str | Path) -> bool:
-    """Datasets are folders or URLs; annotations are files."""
-    return "://" in str(source) or Path(source).is_dir()
+    """Datasets are URLs and folders; annotations are files, and folders that hold videos."""
+    path = Path(source)
+    if "://" in str(source) or (path / MANIFEST).is_file():
+        return True
+    return path.is_dir() and not any(split_suffix(file.name)[1] for file in path.rglob("*"))
 
 
-def open_clips(source: str | Path, videos: Path | None, ids: Path | None = None) -> Clips:
+def open_clips(
+    source: str | Path,
+    videos: Path | None,
+    ids: Path | None = None,
+    reading: AnnotationConfig = AS_FOUND,
+) -> Clips:
     """The clips of a dataset or an annotation file, or those of them that the file `ids` lists."""
     keys = read_ids(ids) if ids else None
 
@@ -85,10 +97,9 @@ def open_clips(source: str | Path, videos: Path | None, ids: Path | None = None)
             dataset, numbers, sum(listed(entry["video"]) for entry in dataset.manifest["left_out"])
         )
     else:
-        samples = [
-            sample for sample in group_by_clip(read_annotations(Path(source))) if listed(sample.clip.video)
-        ]
-        if videos is None:
+        read = with_class_questions(group_by_clip(read_annotations(Path(source), reading)))
+        samples = [sample for sample in read if listed(sample.clip.video)]
+        if (videos := videos_folder(source, videos)) is None:
             raise InputError(f"{source} names videos, so say where they are with --videos DIR.")
         clips = FolderClips(samples, videos)
     if not clips.samples:

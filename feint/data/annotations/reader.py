@@ -8,8 +8,11 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+from feint.config.tables import AS_FOUND, AnnotationConfig
 from feint.data.annotations.ids import VIDEO_COLUMNS, split_suffix, video_key
+from feint.data.annotations.labels import label_captions, one_label_per_class
 from feint.data.annotations.tables import Row, read_rows, record_row
+from feint.data.video.folder import VideoFolder
 from feint.errors import InputError
 from feint.records import Annotation, Clip, Question, Sample
 
@@ -38,8 +41,10 @@ _COLUMNS = (
 _COUNTERFACTUAL_COLUMN = re.compile(r"counterfactual(s|_?\d+)?")
 
 
-def read_annotations(path: Path) -> list[Annotation]:
+def read_annotations(path: Path, settings: AnnotationConfig = AS_FOUND) -> list[Annotation]:
     """One annotation per caption, in the file's order. The columns tell which layout it is."""
+    if path.is_dir():
+        return _captioned(_class_folders(path), settings)
     rows = read_rows(path, _COLUMNS)
     first = next(rows, None)
     if first is None:
@@ -49,6 +54,9 @@ def read_annotations(path: Path) -> list[Annotation]:
         annotations = list(_msrvtt(first, path))
     elif "ending0" in first.values:
         annotations = [_multiple_choice(row) for row in rows]
+    elif not first.values.keys() & set(CAPTION_COLUMNS) and first.values.keys() & {"label", "class"}:
+        labelled = [Annotation(_clip(r), "", split=_split(r), label=r.text("label", "class")) for r in rows]
+        annotations = _captioned(labelled, settings)
     elif {"video_id", "sentence"} <= first.values.keys() and "counterfactual" not in first.values:
         annotations = _sentences(list(rows), path)
     else:
@@ -73,8 +81,33 @@ def group_by_clip(annotations: Iterable[Annotation], keep_empty: bool = False) -
         questions = (
             Question(clip, a.caption, a.counterfactuals, a.aspect) for a in group if a.counterfactuals
         )
-        samples.append(Sample(clip, tuple(a.caption for a in group), tuple(questions), "".join(splits)))
+        labels = tuple(dict.fromkeys(a.label for a in group if a.label))
+        samples.append(
+            Sample(clip, tuple(a.caption for a in group), tuple(questions), "".join(splits), labels)
+        )
     return samples
+
+
+def _class_folders(root: Path) -> list[Annotation]:
+    labelled = []
+    for path in VideoFolder(root).videos():
+        *folders, _ = (video := path.relative_to(root)).parts
+        split = SPLITS[folders.pop(0).lower()] if len(folders) > 1 and folders[0].lower() in SPLITS else ""
+        if not folders:
+            raise InputError(f"{path} has no class. Move it into a subfolder named after its class.")
+        labelled.append(Annotation(Clip(video.as_posix()), "", split=split, label=folders[0]))
+    if not labelled:
+        raise InputError(f"{root} holds no videos and no .tar files.")
+    return labelled
+
+
+def _captioned(labelled: list[Annotation], settings: AnnotationConfig) -> list[Annotation]:
+    names = one_label_per_class(row.label for row in labelled)
+    return [
+        replace(row, caption=caption, label=names[row.label])
+        for row in labelled
+        for caption in (label_captions(row.label, settings.templates) if row.label else [""])
+    ]
 
 
 def _one_name_per_video(videos: Iterable[str]) -> dict[str, str]:

@@ -82,7 +82,7 @@ class ClipWriter:
     def write(self, shard: int, clips: Iterable[tuple[Sample, Jpegs]]) -> LeftOut:
         """Write a shard of the clips that could be read, and return the others."""
         left_out: LeftOut = []
-        rows = []
+        rows, labels = [], list[str]()
 
         def members() -> Iterator[dict[str, bytes]]:
             for sample, jpegs in clips:
@@ -91,11 +91,12 @@ class ClipWriter:
                     continue
                 video = text_hash(video_key(sample.clip.video))
                 rows.append([video, SPLIT_CODES[sample.split], len(sample.captions)])
+                labels.extend(sample.labels)
                 yield {"json": sample_json(sample)} | {
                     frame_member(at): jpeg for at, jpeg in enumerate(jpegs)
                 }
 
-        self.shards.write(shard, members(), {"left_out": left_out, "rows": rows})
+        self.shards.write(shard, members(), {"left_out": left_out, "rows": rows, "labels": labels})
         return left_out
 
     def _is_current(self, overwrite: bool) -> bool:
@@ -135,6 +136,7 @@ class ClipWriter:
             "settings": stored,
             "counts": counts | {"empty_captions": empty_captions},
             "left_out": left_out,
+            "labels": sorted({label for receipt in receipts for label in receipt.get("labels", ())}),
         }
         columns = {
             "video": video.astype("<i8"),

@@ -30,7 +30,7 @@ def sample_json(sample: Sample) -> bytes:
         "questions": questions,
         "split": sample.split,
     }
-    return json.dumps(record).encode()
+    return json.dumps(record | ({"labels": sample.labels} if sample.labels else {})).encode()
 
 
 def frame_member(position: int) -> str:
@@ -81,6 +81,11 @@ class Dataset:
         return self.manifest["settings"]["frames"]
 
     @property
+    def labels(self) -> list[str]:
+        """The classes of its clips, sorted; none if they have captions alone."""
+        return self.manifest.get("labels", [])
+
+    @property
     def corpora(self) -> dict[str, dict[str, Any]]:
         """The manifest's entry for each negative corpus, by name, oldest first."""
         return self.manifest["negatives"]
@@ -108,7 +113,8 @@ class Dataset:
         questions = (
             Question(clip, q["caption"], tuple(q["counterfactual"]), q["aspect"]) for q in record["questions"]
         )
-        return Sample(clip, tuple(record["captions"]), tuple(questions), record["split"])
+        labels = tuple(record.get("labels", ()))
+        return Sample(clip, tuple(record["captions"]), tuple(questions), record["split"], labels)
 
     def negatives(self, number: int, corpus: str) -> list[list[Negative]]:
         """For each of the sample's captions, its negatives."""

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from itertools import repeat
 from pathlib import Path
 
-from feint.config.data import PrepareConfig
+from feint.config.data import PrepareConfig, videos_folder
+from feint.config.tables import AS_FOUND, AnnotationConfig
 from feint.data.annotations.ids import video_key
 from feint.data.annotations.reader import group_by_clip, read_annotations
 from feint.data.shards.clip_writer import ClipWriter, Jpegs, require_enough, stored_frames, stored_settings
@@ -29,6 +30,7 @@ def prepare(
     part: Part = WHOLE,
     overwrite: bool = False,
     ids: set[str] | None = None,
+    reading: AnnotationConfig = AS_FOUND,
 ) -> Dataset | None:
     """Write the dataset, or whatever of it is missing. Returns None while other parts are unfinished.
 
@@ -37,7 +39,8 @@ def prepare(
         overwrite: Replace a dataset that was made from other inputs.
         ids: Keep only the videos with these keys.
     """
-    rows = [row for row in read_annotations(annotations) if ids is None or video_key(row.clip.video) in ids]
+    rows = read_annotations(annotations, reading)
+    rows = [row for row in rows if ids is None or video_key(row.clip.video) in ids]
     samples = group_by_clip(rows, keep_empty=videos is None)
     if not samples:
         raise InputError(f"None of the listed ids is among the videos of {annotations}.")
@@ -71,7 +74,7 @@ def find_videos(
     samples: Sequence[Sample], videos: Path, settings: PrepareConfig, annotations: Path
 ) -> dict[str, Path | None]:
     """Each id's file. It stops now if too many are missing."""
-    folder = VideoFolder(videos)
+    folder = VideoFolder(videos_folder(annotations, videos) or videos)
     paths = {sample.clip.video: folder.find(sample.clip.video) for sample in samples}
     missing = [
         {"video": s.clip.video, "reason": f"not in {videos}"} for s in samples if not paths[s.clip.video]
