@@ -5,6 +5,10 @@ from typing import Literal
 
 from feint.errors import InputError
 
+EditKind = Literal["opposite", "direction", "order", "action", "object"]
+"""What a negative changes: `action` is any other action than the opposite one."""
+Playback = Literal["reversed", "mirrored"]
+
 
 @dataclass(frozen=True, slots=True)
 class Clip:
@@ -54,10 +58,12 @@ class Negative:
     start: int
     end: int
     """The characters `caption[start:end]` of the true caption were replaced."""
-    kind: Literal["action", "object"]
+    kind: EditKind
     generator: str
     similarity: float
     """The teacher's cosine between this text and the true caption."""
+    true_when: tuple[Playback, ...] = ()
+    """The ways to play the clip, each by itself, under which this text is true and the caption false."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,7 +30,11 @@ class CorpusWriter:
         return [] if self.complete else self._shards.pending(part)
 
     def write(
-        self, shard: int, negatives: Sequence[Sequence[Sequence[Negative]]], counts: Mapping[str, int]
+        self,
+        shard: int,
+        negatives: Sequence[Sequence[Sequence[Negative]]],
+        counts: Mapping[str, int],
+        paraphrases: Sequence[Sequence[Sequence[str]]] = (),
     ) -> None:
         """Store `negatives[sample][caption]`. `counts`, such as of rejections, are summed in the manifest."""
         records = (
@@ -39,7 +43,10 @@ class CorpusWriter:
                 "captions": sample.captions,
                 "negatives": [[asdict(negative) for negative in listed] for listed in per_caption],
             }
-            for sample, per_caption in zip(self.dataset.samples(shard), negatives, strict=True)
+            | ({"paraphrases": paraphrases[at]} if paraphrases and any(paraphrases[at]) else {})
+            for at, (sample, per_caption) in enumerate(
+                zip(self.dataset.samples(shard), negatives, strict=True)
+            )
         )
         members = ({"negatives.json": json.dumps(record).encode()} for record in records)
         self._shards.write(shard, members, {"counts": dict(counts)})

@@ -119,7 +119,15 @@ class Dataset:
     def negatives(self, number: int, corpus: str) -> list[list[Negative]]:
         """For each of the sample's captions, its negatives."""
         record = self._read(number, corpus, ["negatives.json"], json.loads)
-        return [[Negative(**negative) for negative in negatives] for negatives in record["negatives"]]
+        return [
+            [Negative(**stored | {"true_when": tuple(stored.get("true_when", ()))}) for stored in negatives]
+            for negatives in record["negatives"]
+        ]
+
+    def paraphrases(self, number: int, corpus: str) -> list[list[str]]:
+        """For each of the sample's captions, other words for the same event. Only chat models write them."""
+        record = self._read(number, corpus, ["negatives.json"], json.loads)
+        return record.get("paraphrases") or [[] for _ in record["captions"]]
 
     def frames(self, number: int, count: int, phases: Sequence[float] | None = None) -> np.ndarray:
         """uint8 (count, H, W, 3): a frame from each of `count` equal parts of the clip.
