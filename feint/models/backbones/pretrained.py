@@ -3,27 +3,23 @@
 import copy
 import inspect
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import CONFIG_MAPPING, AutoConfig, AutoModel
-from transformers.initialization import no_init_weights
 
 from feint.data.transforms import Preprocessing
 from feint.errors import InputError
 from feint.files import read_json
+from feint.models.backbones.from_transformers import blank_model, transformers_config, transformers_model
 from feint.models.backbones.processor import read_processor, to_preprocessing
 from feint.models.backbones.wrapped import PretrainedTokenizer, WrappedImages, WrappedText
 from feint.models.initialisation import described_by, seeded
 from feint.models.names import Rule
 from feint.models.temporal import TemporalHead
 from feint.models.towers import TwoTowers
-from feint.models.weights import read_folder_weights, refuse_mismatch, require_match
-from feint.text_models import without_progress_bars
+from feint.models.weights import read_folder_weights, require_match
 
 MAX_TEXT_TOKENS = 77
 # Where image-text models keep their last linear layer, which becomes part of the tower's head.
@@ -34,7 +30,7 @@ _TEXT_PROJECTIONS = ("text_projection", "text_model.head")
 def read_image_text(folder: Path) -> TwoTowers:
     with seeded(), described_by(folder):
         architecture = {"config": read_json(folder / "config.json")}
-        config = _config(architecture["config"], folder)
+        config = transformers_config(architecture["config"], folder)
         if not (hasattr(config, "vision_config") and hasattr(config, "text_config")):
             raise InputError(
                 f"{folder} is a {config.model_type} model, not an image-text or video-text model."
@@ -42,7 +38,7 @@ def read_image_text(folder: Path) -> TwoTowers:
         architecture["processor"] = read_processor(folder)
         context, siglip = config.text_config.max_position_embeddings, config.model_type.startswith("siglip")
         tokenizer = PretrainedTokenizer.read(folder, min(context, MAX_TEXT_TOKENS), siglip)
-        return _image_text(architecture, _from_pretrained(folder, config, whole=True), tokenizer)
+        return _image_text(architecture, transformers_model(folder, config, whole=True), tokenizer)
 
 
 def read_pair(image_folder: Path, text_folder: Path) -> TwoTowers:
@@ -58,20 +54,18 @@ def read_pair(image_folder: Path, text_folder: Path) -> TwoTowers:
             {name: tensor.shape for name, tensor in images.state_dict().items()}, weights, image_folder
         )
         images.load_state_dict(weights)
-        config = _config(architecture["text"], text_folder)
+        config = transformers_config(architecture["text"], text_folder)
         context = min(getattr(config, "max_position_embeddings", MAX_TEXT_TOKENS), MAX_TEXT_TOKENS)
         tokenizer = PretrainedTokenizer.read(text_folder, context, siglip=False)
-        return _pair(architecture, images, _from_pretrained(text_folder, config, whole=False), tokenizer)
+        return _pair(architecture, images, transformers_model(text_folder, config, whole=False), tokenizer)
 
 
 def rebuild(family: str, architecture: dict[str, Any], tokenizer: dict[str, Any], folder: Path) -> TwoTowers:
     """The model of a feint folder, with weights still to be loaded."""
     tokenize = PretrainedTokenizer.read(folder, **tokenizer)
-    config = _config(architecture["config" if family == "transformers" else "text"], folder)
+    config = transformers_config(architecture["config" if family == "transformers" else "text"], folder)
     with seeded():
-        with no_init_weights():
-            model = AutoModel.from_config(config, dtype=torch.float32, trust_remote_code=False)
-        model.tie_weights()
+        model = blank_model(config)
         if family == "transformers":
             return _image_text(architecture, model, tokenize)
         return _pair(architecture, _timm(architecture["image"]), model, tokenize)
@@ -200,53 +194,6 @@ def _half(model: nn.Module, text: bool) -> nn.Module:
         elif isinstance(value, dict):  # hooks
             vars(half)[attribute] = copy.copy(value)
     return half
-
-
-def _config(settings: dict[str, Any], source: Path) -> Any:
-    if settings["model_type"] not in CONFIG_MAPPING:
-        raise InputError(
-            f"{source} is a {settings['model_type']} model, which transformers lacks, and feint runs no "
-            "code that comes with a model. Wrap it in an encoder of your own: see docs/models.md."
-        )
-    return AutoConfig.for_model(**_without_code(settings))
-
-
-def _without_code(settings: dict[str, Any]) -> dict[str, Any]:
-    """These keys can name classes, or kernels on the hub, for transformers to import."""
-    return {
-        key: _without_code(value) if isinstance(value, dict) else value
-        for key, value in settings.items()
-        if key not in ("auto_map", "quantization_config") and "_implementation" not in key
-    }
-
-
-def _from_pretrained(folder: Path, config: Any, whole: bool) -> Any:
-    """Strictly, except that a text model may lack its pooler and carry task heads unless `whole`."""
-    with _readable(folder), without_progress_bars():
-        model, found = AutoModel.from_pretrained(
-            folder,
-            config=config,
-            dtype=torch.float32,
-            trust_remote_code=False,
-            output_loading_info=True,
-            ignore_mismatched_sizes=True,
-        )
-    refuse_mismatch(
-        folder,
-        sorted(name for name in found["missing_keys"] if whole or not name.startswith("pooler.")),
-        sorted(found["unexpected_keys"]) if whole else [],
-        sorted(f"{name} is {tuple(got)} and not {tuple(due)}" for name, got, due in found["mismatched_keys"]),
-    )
-    return model
-
-
-@contextmanager
-def _readable(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        read_folder_weights(folder)  # names the file, if one is missing or cut off
-        raise InputError(f"transformers cannot load {folder}: {error}") from error
 
 
 def _timm(config: dict[str, Any]) -> Any:
