@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from safetensors import SafetensorError
+
 from feint.errors import InputError
 
 PARTIAL_SUFFIX = ".partial"
@@ -18,21 +20,38 @@ PARTIAL_SUFFIX = ".partial"
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary name for a file or folder, which replaces `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    restore(path)
     try:
         yield temporary
         for written in temporary.rglob("*") if temporary.is_dir() else [temporary]:
-            _flush(written)
+            if not written.is_symlink():
+                _flush(written)
         if temporary.is_dir() and path.is_dir():
-            # A rename cannot replace a folder that holds files.
-            previous = path.rename(temporary.with_suffix(".old" + PARTIAL_SUFFIX))
-            temporary.rename(path)
-            remove(previous)
-        else:
-            temporary.replace(path)
+            path.rename(_previous(path))  # a rename cannot replace a folder that holds files
+        temporary.replace(path)
+    except (OSError, SafetensorError) as error:
+        # An error that names another file comes from reading that one.
+        if temporary.name not in str(getattr(error, "filename", None) or temporary):
+            raise
+        raise InputError(f"Cannot write {path}: {getattr(error, 'strerror', None) or error}.") from error
     finally:
         remove(temporary)
+        restore(path)
+
+
+def restore(path: Path) -> None:
+    """Settle a folder's swap that a kill interrupted: the old one returns unless the new one arrived."""
+    if (previous := _previous(path)).is_dir():
+        if path.exists():
+            remove(previous)
+        else:
+            previous.rename(path)
+
+
+def _previous(path: Path) -> Path:
+    return path.parent / f".{path.name}.previous"
 
 
 def _flush(path: Path) -> None:
@@ -65,19 +84,6 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}.") from error
-
-
-def refuse_overwrite(path: Path, overwrite: bool) -> None:
-    """Stop before a command replaces a result, unless the user asked for that."""
-    if not overwrite and path.exists() and (path.is_file() or any(path.iterdir())):
-        raise InputError(f"{path} already exists. Choose another name, or pass --overwrite.")
-
-
-def refuse_replacing(folder: Path, overwrite: bool, marker: str, kind: str) -> None:
-    """Even `overwrite` replaces only a folder of this kind, which is one that holds the file `marker`."""
-    refuse_overwrite(folder, overwrite)
-    if folder.is_file() or (folder.is_dir() and any(folder.iterdir()) and not (folder / marker).exists()):
-        raise InputError(f"{folder} is not {kind}, so it is not replaced. Choose another name.")
 
 
 def digest(value: Any) -> str:

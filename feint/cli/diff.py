@@ -4,15 +4,16 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Literal
 
-from feint.cli.outputs import check_outputs
 from feint.config.diff import DiffConfig
 from feint.errors import InputError
-from feint.files import refuse_overwrite, write_json
+from feint.files import write_json
 from feint.imports import require_extra
+from feint.outputs import check_output, html_page, json_figures
 from feint.progress import note
 
 MAX_TEXT_CHARACTERS = 1000
 MAX_COUNT = 100
+PAGE = html_page("diff", "<title>feint diff: ")
 
 
 def diff(
@@ -49,15 +50,14 @@ def diff(
             )
     if not 1 <= count <= MAX_COUNT:
         raise InputError(f"--count is {count}, but must be from 1 to {MAX_COUNT}.")
-    check_outputs(page, json=json, inputs=[a, b])
-    if page:
-        refuse_overwrite(page, overwrite)
+    check_output(json, json_figures("differences"), inputs=[a, b, page])
+    check_output(page, PAGE, overwrite=overwrite, inputs=[a, b])
     require_extra("cv2", "motion")
     from feint.tools.diff.footage import Footage
 
     pair = Footage.open(a), Footage.open(b)
     from feint.tools.diff.comparing import Comparer, Statement
-    from feint.tools.diff.page import is_own_page, lines, write_page
+    from feint.tools.diff.page import lines, write_page
 
     comparer = Comparer(settings)
     statements = [Statement(text) for text in statement] or comparer.propose(action, count)
@@ -70,7 +70,7 @@ def diff(
         # The page beside a JSON file is replaced with it, but no one else's page is.
         beside = json.with_name(f"{json.stem}.html")
         page = page or (
-            beside if beside != json and (overwrite or not beside.exists() or is_own_page(beside)) else None
+            beside if beside != json and (not beside.exists() or PAGE.recognises(beside)) else None
         )
     if page:
         write_page(page, comparison, settings.model)
@@ -102,7 +102,7 @@ def benchmark(
     """
     if frames and task == "open":
         raise InputError("--frames belongs to labelled statements, so it needs --task closed.")
-    check_outputs(json=json, inputs=[records, frames])
+    check_output(json, json_figures("mean_of_splits"), inputs=[records, frames])
     require_extra("cv2", "motion")
     from feint.llm import ChatClient
     from feint.tools.diff.benchmark import run, tables

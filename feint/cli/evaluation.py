@@ -2,12 +2,15 @@
 
 from pathlib import Path
 
-from feint.cli.outputs import check_outputs
 from feint.config.evaluation import EvalConfig
 from feint.config.negatives import MAX_COUNT
 from feint.errors import InputError
-from feint.files import refuse_overwrite, write_json
+from feint.files import write_json
+from feint.outputs import check_output, html_page, json_figures
 from feint.progress import note
+
+FIGURES = json_figures("protocol")
+REPORT = html_page("report", "feint report")
 
 
 def evaluate(
@@ -40,9 +43,9 @@ def evaluate(
     """
     from feint.data.clips import open_clips
 
-    check_outputs(report, json=json, inputs=[Path(annotations), ids, Path(model)])
-    if report:
-        refuse_overwrite(report, overwrite)
+    inputs = [annotations, ids, model, against]
+    check_output(json, FIGURES, inputs=[*inputs, report])
+    check_output(report, REPORT, overwrite=overwrite, inputs=inputs)
     clips = open_clips(annotations, videos, ids)
 
     from feint.eval import evaluation
@@ -81,7 +84,7 @@ def score(questions: Path, similarity: Path, *, json: Path | None = None) -> Non
     from feint.eval.matrix import score_matrix
     from feint.eval.table import print_table
 
-    check_outputs(json=json, inputs=[questions, similarity])
+    check_output(json, FIGURES, inputs=[questions, similarity])
     figures = score_matrix(questions, similarity)
     if json:
         write_json(json, figures)
@@ -112,7 +115,6 @@ def review(
     """
     from feint.eval.review.page import write_review
 
-    check_outputs(out, inputs=[annotations])
     if not 0 <= suggestions <= MAX_COUNT:
         raise InputError(f"--suggestions is {suggestions}, but must be between 0 and {MAX_COUNT}.")
     if limit is not None and limit < 1:

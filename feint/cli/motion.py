@@ -2,14 +2,16 @@
 
 from pathlib import Path
 
-from feint.cli.outputs import check_outputs
 from feint.config.motion import FlowMethod, MotionConfig
 from feint.errors import InputError
-from feint.files import refuse_overwrite, refuse_replacing, write_json
+from feint.files import write_json
 from feint.imports import require_extra
 from feint.journal import cache_folder
+from feint.outputs import VIDEO, Kind, check_output, json_figures
 from feint.progress import note, printable
 from feint.records import Unreadable
+
+FIELDS = Kind("an array of flow", rb"\A.NUMPY.*'<f4'.*'shape': \(\d+, \d+, \d+, 2\)", (".npy",))
 
 
 def flow(
@@ -36,11 +38,8 @@ def flow(
     out = out or Path(f"{video.stem}.flow.mp4")
     if size < 16:
         raise InputError(f"--size is {size}, but must be at least 16.")
-    check_outputs(out, array, inputs=[video])
-    for path, suffix in [(out, ".mp4"), *([(array, ".npy")] if array else [])]:
-        if path.suffix.lower() != suffix:
-            raise InputError(f"Cannot write to {path}. Name a new {suffix} file.")
-        refuse_overwrite(path, overwrite)
+    check_output(out, VIDEO, overwrite=overwrite, inputs=[video, array])
+    check_output(array, FIELDS, overwrite=overwrite, inputs=[video])
     _require_extra()
     from feint.tools.motion.viewing import VideoFlow
 
@@ -77,11 +76,11 @@ def train(
         json: Also write the accuracies to this file.
         overwrite: Replace the model in OUT.
     """
-    refuse_replacing(out, overwrite, "model.safetensors", "a model folder")
-    check_outputs(json=json, inputs=[folder, test])
     _require_extra()
     from feint.tools.motion import sources, training
 
+    check_output(out, training.MODEL, overwrite=overwrite, inputs=[folder, test, videos])
+    check_output(json, json_figures("validation_groups"), inputs=[folder, test])
     clips = sources.read_clips(folder, videos, settings.group)
     test_clips = sources.read_clips(test, videos, settings.group) if test else []
     metrics = training.train(clips, test_clips, out, settings, compare)

@@ -6,14 +6,15 @@ from pathlib import Path
 
 from more_itertools import chunked
 
-from feint.cli.outputs import check_outputs
 from feint.config.negatives import NegativesConfig
 from feint.errors import InputError, suggestion
-from feint.files import refuse_overwrite, remove, write_json
+from feint.files import remove, write_json
+from feint.outputs import Kind, check_output, json_figures
 from feint.progress import note
 from feint.records import Part
 
 CAPTIONS_PER_PARSE = 4096
+LINES = Kind("a file of negatives", rb'\A\{"video": .*, "counterfactual": \[.*\]\}\n', (".jsonl",))
 
 
 def parse(
@@ -101,9 +102,7 @@ def negatives(
         return
 
     lines = out if out and out.suffix.lower() == ".jsonl" else None
-    if lines:
-        check_outputs(lines, inputs=[Path(source)])
-        refuse_overwrite(lines, overwrite)
+    check_output(lines, LINES, overwrite=overwrite, inputs=[source])
     work = None
     if is_dataset(source):
         if out and not lines and out.resolve() != Path(source).resolve():
@@ -156,13 +155,12 @@ def audit(
         judged: Pairs that the entailment model judges.
     """
     from feint.data.shards.dataset import Dataset
-    from feint.data.shards.writer import MANIFEST
     from feint.negatives.audit import audit as measure
     from feint.negatives.summary import describe_audit
 
     if min(pairs, judged) < 1:
         raise InputError("--pairs and --judged must be at least 1.")
-    check_outputs(json=json, inputs=[Path(dataset, MANIFEST)])
+    check_output(json, json_figures("coverage"))
     data = Dataset(dataset)
     if not data.corpora:
         raise InputError(f"{dataset} has no negatives yet. Run: feint negatives {dataset}")

@@ -6,7 +6,7 @@ from feint.config.data import PrepareConfig
 from feint.config.export import ExportConfig
 from feint.config.recipe import load_recipe
 from feint.errors import InputError
-from feint.files import refuse_overwrite, refuse_replacing
+from feint.outputs import MODEL, check_output
 from feint.records import Part
 
 
@@ -105,10 +105,8 @@ def export(
         overwrite: Replace it if it exists.
         trust_model: Let the model import the custom encoder class that it names.
     """
-    refuse_overwrite(out, overwrite)
-    from feint.models.io.card import PROVENANCE
+    check_output(out, MODEL, overwrite=overwrite, inputs=[checkpoint])
     from feint.pipeline.results import export_model
 
-    refuse_replacing(out, overwrite, PROVENANCE, "an exported model")
     export_model(checkpoint, out.resolve(), settings, trust_model)
     print(out)

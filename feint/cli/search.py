@@ -3,10 +3,14 @@
 import math
 from pathlib import Path
 
-from feint.cli.outputs import check_outputs
 from feint.errors import InputError
-from feint.files import refuse_overwrite, write_json
+from feint.files import write_json
+from feint.outputs import INDEX, Kind, check_output, html_page
 from feint.progress import note, printable
+
+HITS = Kind(
+    "a search's hits", rb'\A\[\n  \{\n    "video": .*\n.*\n.*\n    "score": ', (".json",), disposable=True
+)
 
 
 def embed(
@@ -35,6 +39,7 @@ def embed(
         raise InputError(
             f"--window {window:g} --stride {stride:g}: both must be positive, the stride no larger."
         )
+    check_output(out, INDEX, overwrite=True)  # an index is brought up to date
     from feint.search.indexing import update_index
 
     done = update_index(model, videos, out, window, stride, overwrite, trust_model)
@@ -70,9 +75,8 @@ def search(
     if top < 1:
         raise InputError(f"--top is {top}, but must be at least 1.")
     _require_words(text)
-    check_outputs(html, json=json, inputs=[index])
-    if html:
-        refuse_overwrite(html, overwrite)
+    check_output(json, HITS, inputs=[index, html])
+    check_output(html, html_page("search", "feint search"), overwrite=overwrite, inputs=[index])
     from feint.search.index import Index
 
     opened = Index.read(index)

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from feint.cli.outputs import check_outputs
 from feint.config.segment import SegmentConfig
 from feint.errors import InputError
-from feint.files import refuse_overwrite, write_json
+from feint.files import write_json
 from feint.imports import require_extra
 from feint.journal import cache_folder
+from feint.outputs import check_output, json_figures
 from feint.progress import note
 
 
@@ -45,15 +45,16 @@ def train(
         overwrite: Replace the model in OUT.
     """
     _check(fps, needs_extra=True)
-    check_outputs(json=json, inputs=[labels, validation_ids, test_ids])
+    inputs = [labels, videos, validation_ids, test_ids]
+    check_output(json, json_figures('videos": \\{\n    "training'), inputs=inputs)
     from feint.tools.segment.labels import read_labels
     from feint.tools.segment.scoring import table
 
     read = read_labels(labels, label_column)
-    from feint.tools.folder import check_destination
+    from feint.tools.folder import model_kind
     from feint.tools.segment import training
 
-    check_destination(out, "segment", overwrite)
+    check_output(out, model_kind("segment"), overwrite=overwrite, inputs=inputs)
     parts = training.split(read, settings.validation, validation_ids, test_ids)
     if ablate and not (parts[1] or parts[2]):
         raise InputError("--ablate needs held-out videos. Label more, or list some with --test-ids.")
@@ -112,7 +113,7 @@ def predict(
     paths = list_recordings(videos, features=isinstance(loaded.encoder, ReadyFeatures))
     files = outputs.plan(out, list(paths))
     for file in files:
-        refuse_overwrite(file, overwrite)
+        check_output(file, outputs.KINDS[file.suffix.lower()], overwrite=overwrite, inputs=videos)
     predictions = dict(loaded.predict(paths, cache))
     for file, names in files.items():
         outputs.write(file, {name: predictions[name] for name in names})
@@ -142,7 +143,7 @@ def score(
         label_column: The column of TRUTH to score, such as noun; otherwise label, or EPIC's verb.
     """
     _check(fps, needs_extra=False)
-    check_outputs(json=json, inputs=[truth, predicted, ids])
+    check_output(json, json_figures("background"), inputs=[truth, predicted, ids])
     from feint.tools.segment.comparison import score_files
     from feint.tools.segment.scoring import table
     from feint.tools.segment.timeline import BACKGROUND

@@ -2,14 +2,15 @@
 
 from pathlib import Path
 
-from feint.cli.outputs import check_outputs
 from feint.config.temporal import Search, TemporalConfig
 from feint.errors import InputError
-from feint.files import refuse_overwrite, write_json
+from feint.files import write_json
 from feint.journal import cache_folder
+from feint.outputs import PICTURE, check_output, json_figures
 from feint.progress import note, printable
 
 ORDER_TITLE = "Order recovery (Kendall distance, lower is better)"
+FIGURES = json_figures("order", "similar", "map")
 
 
 def train(
@@ -30,11 +31,11 @@ def train(
         json: Write the figures on the held-out videos here.
         overwrite: Replace the model in OUT.
     """
-    check_outputs(json=json, inputs=[])
-    from feint.tools.folder import check_destination
+    check_output(json, FIGURES)
+    from feint.tools.folder import model_kind
     from feint.tools.temporal import frames, model, uses
 
-    check_destination(out, model.TOOL, overwrite)
+    check_output(out, model_kind(model.TOOL), overwrite=overwrite, inputs=[videos])
     trained, held_out = model.train(frames.list_videos(videos), settings, cache_folder(cache, "features"))
     trained.save(out)
     note(f"Wrote {out}.")
@@ -77,11 +78,8 @@ def search(
         raise InputError(f"--top is {top}, but must be at least 1.")
     if like and not like.is_file():
         raise InputError(f"--like {like} is not a file. Give the path of a video.")
-    check_outputs(picture, json=json, inputs=[like, labels])
-    if picture:
-        if picture.suffix.lower() != ".png":
-            raise InputError(f"--picture {picture}: the picture is a PNG, so end its name in .png.")
-        refuse_overwrite(picture, overwrite)
+    check_output(json, FIGURES, inputs=[like, labels, picture])
+    check_output(picture, PICTURE, overwrite=overwrite, inputs=[like, labels])
     from feint.tools.labelled import read_labelled
     from feint.tools.temporal import frames, metrics, uses
     from feint.tools.temporal.model import load
@@ -132,7 +130,7 @@ def order(
         cache: Where the frozen features of videos are kept; ~/.cache/feint/features if unset.
         json: Write the results here.
     """
-    check_outputs(json=json, inputs=[*pictures, truth])
+    check_output(json, FIGURES, inputs=[*pictures, truth])
     for path in pictures:
         if not path.exists():
             raise InputError(f"{path} does not exist.")

@@ -57,8 +57,6 @@ def update_index(
     present = [_described(path, root) for path in VideoFolder(root).videos() if path.is_file()]
     if not present:
         raise InputError(f"{root} holds no video files.")
-    if out.is_dir():
-        raise InputError(f"{out} is a folder, and an index is one file. Choose another name.")
     previous = Index.read(out) if out.exists() and not overwrite else None
     model = on_best_device(name, trust)
     origin = Origin(

@@ -8,24 +8,23 @@ from typing import Any
 from torch import nn
 
 from feint.errors import InputError
-from feint.files import atomic, read_json, refuse_replacing, write_json
+from feint.files import read_json, write_json
 from feint.models.initialisation import described_by
 from feint.models.weights import read_weights, require_match
+from feint.outputs import Kind, replacing
 
 FORMAT = 1
 
 
-def check_destination(folder: Path, tool: str, overwrite: bool) -> None:
-    """Before training, so that its result has somewhere to go."""
-    refuse_replacing(folder, overwrite, f"{tool}.json", f"a model of `feint {tool}`")
-    folder.parent.mkdir(parents=True, exist_ok=True)
+def model_kind(tool: str) -> Kind:
+    members = rf"({tool}|trees)\.json|(pooling|head|backbone|encoder)\.safetensors|encoder"
+    return Kind(f"a model of `feint {tool}`", rb'"format": ', marker=f"{tool}.json", members=members)
 
 
 @contextmanager
 def writing(folder: Path, tool: str) -> Iterator[tuple[Path, dict[str, Any]]]:
     """Yield a folder and a description to fill, which appear as `folder` only when whole."""
-    with atomic(folder.resolve()) as temporary:
-        temporary.mkdir()
+    with replacing(folder, model_kind(tool)) as temporary:
         description: dict[str, Any] = {"format": FORMAT}
         yield temporary, description
         write_json(temporary / f"{tool}.json", description)

@@ -40,4 +40,6 @@ def figure(path: Path, inches: tuple[float, float], legend: Mapping[str, Any]) -
                 frameon=False,
             )
         with atomic(path) as temporary:
-            axes.figure.savefig(temporary, format="png", dpi=120, bbox_inches="tight")  # type: ignore[union-attr]
+            axes.figure.savefig(
+                temporary, format="png", dpi=120, bbox_inches="tight", metadata={"Software": "feint"}
+            )  # type: ignore[union-attr]

@@ -19,7 +19,15 @@ from feint.progress import printable
         "diff-benchmark mine.json",
     ],
 )
-@pytest.mark.parametrize(("target", "message"), [("mine.json", "named twice"), ("mine.csv", "no .json file")])
+@pytest.mark.parametrize(
+    ("target", "message"),
+    [
+        ("mine.json", "named twice"),
+        ("mine.csv", "not a .csv file"),
+        ("NOTES", "not replaced"),
+        ("other.json", "not replaced"),
+    ],
+)
 def test_figures_replace_neither_an_input_nor_another_kind_of_file(
     cli, tmp_path, monkeypatch, command, target, message
 ):

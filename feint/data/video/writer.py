@@ -22,6 +22,7 @@ def write_video(path: Path, frames: Iterable[np.ndarray], rate: float = FRAMES_P
     kind = "webm" if path.suffix == ".webm" else "mp4"
     codec, options = _ENCODERS[kind]
     with atomic(path) as temporary, av.open(str(temporary), "w", format=kind) as container:
+        container.metadata["comment"] = "Written by feint"
         stream: Any = container.add_stream(
             codec, Fraction(rate).limit_denominator(1001), options | {"threads": "1"}
         )

@@ -12,15 +12,18 @@ from feint.data.annotations.reader import group_by_clip, read_annotations
 from feint.data.video.folder import VideoFolder
 from feint.errors import InputError
 from feint.eval.review.browser_clips import write_clips
-from feint.files import atomic, digest, refuse_overwrite, write_text
+from feint.files import digest, write_text
 from feint.negatives.candidates import slots
 from feint.negatives.parsers.tagger import tag
+from feint.outputs import Kind, check_output, html_page, replacing
 from feint.pages import render
 from feint.progress import note, track
 from feint.records import Clip, Question, Sample
 
 MAX_ITEMS = 10_000
 """A browser keeps about 5 MB for a page, which is the work on this many captions."""
+PAGE = html_page("review", "· feint (review|quiz)</title>")
+CLIPS = Kind("a folder of a review page's clips", marker="span-*.webm", members=r"span-\d+\.webm")
 
 
 def write_review(
@@ -34,17 +37,12 @@ def write_review(
 ) -> None:
     """Write the page `out`, and its clips into a folder beside it. See `feint review --help`."""
     folder = out.with_name(f"{out.stem}.clips")
-    if folder.resolve() in (videos.resolve(), *videos.resolve().parents, *annotations.resolve().parents):
-        raise InputError(
-            f"The page's clips would replace {folder}, which holds its input. Choose another --out."
-        )
-    for path in (out, folder):
-        refuse_overwrite(path, overwrite)
+    for path, kind in [(out, PAGE), (folder, CLIPS)]:
+        check_output(path, kind, overwrite=overwrite, inputs=[annotations, videos])
     questions = _questions(annotations, quiz, limit)
     finder = VideoFolder(videos)
     paths = {question.clip: finder.find(question.clip.video) for question in questions}
-    with atomic(folder) as temporary:
-        temporary.mkdir()
+    with replacing(folder, CLIPS) as temporary:
         files = _playable(paths, temporary, videos)
         questions = [question for question in questions if question.clip in files]
         if not quiz and suggestions and not any(question.counterfactuals for question in questions):

@@ -10,7 +10,6 @@ from torch import Tensor
 from feint import hub
 from feint.config.export import ExportConfig
 from feint.errors import InputError
-from feint.files import atomic
 from feint.imports import require_extra
 from feint.models.encoder import VideoTextEncoder
 from feint.models.flow_stream import FlowStream
@@ -19,6 +18,7 @@ from feint.models.io import upstream_formats as foreign
 from feint.models.io.card import write_card
 from feint.models.io.loading import load
 from feint.models.weights import require_match
+from feint.outputs import MODEL, replacing
 
 TOLERANCE = 1e-4
 """The largest distance allowed between a unit embedding and the export's."""
@@ -54,8 +54,7 @@ def export(
     expected = _embeddings(model, frames)
     if not expected.isfinite().all():
         raise InputError("The model's embeddings hold NaN or infinity. Export an earlier checkpoint.")
-    with atomic(out) as temporary:
-        temporary.mkdir()
+    with replacing(out, MODEL) as temporary:
         _WRITERS[settings.format](model, temporary)
         write_card(temporary, model, {**(card or {}), "format": settings.format, "blend": settings.blend})
         if settings.format == "onnx":

@@ -28,10 +28,6 @@ def lines(comparison: Comparison) -> list[str]:
     ]
 
 
-def is_own_page(path: Path) -> bool:
-    return path.is_file() and b"<title>feint diff: " in path.read_bytes()[:500]
-
-
 def write_page(path: Path, comparison: Comparison, model: str) -> None:
     write_text(
         path, render("diff.html", comparison=comparison, model=model, grounds=grounds, data_url=data_url)

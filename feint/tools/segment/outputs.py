@@ -6,12 +6,18 @@ from pathlib import Path
 
 from feint.errors import InputError
 from feint.files import write_json, write_text
+from feint.outputs import PICTURE, Kind
 from feint.tools.pictures import colours, figure
 from feint.tools.segment.timeline import BACKGROUND, Segment
 from feint.tools.spreadsheet import csv_text
 
 COLUMNS = ("video", "start", "end", "label", "confidence")
-SUFFIXES = (".csv", ".json", ".vtt", ".png")
+KINDS = {
+    ".csv": Kind("a table of predicted segments", rb"\Avideo,start,end,label,confidence\s", (".csv",)),
+    ".json": Kind("a list of predicted segments", rb'\n    "label": .*\n    "confidence": ', (".json",)),
+    ".vtt": Kind("subtitles that feint wrote", rb"\nNOTE Predicted by feint\n", (".vtt",)),
+    ".png": PICTURE,
+}
 MAX_VIDEOS_IN_PICTURE = 200
 
 Predictions = Mapping[str, Sequence[Segment]]
@@ -26,8 +32,8 @@ def plan(outs: Sequence[Path], videos: Sequence[str]) -> dict[Path, Sequence[str
             files |= {
                 out / f"{video}{kind}": [video] for video in videos for kind in (".csv", ".vtt", ".png")
             }
-        elif suffix not in SUFFIXES:
-            raise InputError(f"--out {out}: name a folder, or a file that ends in {', '.join(SUFFIXES)}.")
+        elif suffix not in KINDS:
+            raise InputError(f"--out {out}: name a folder, or a file that ends in {', '.join(KINDS)}.")
         elif len(videos) > (most := {".vtt": 1, ".png": MAX_VIDEOS_IN_PICTURE}.get(suffix, len(videos))):
             raise InputError(f"--out {out}: it can hold {most} of the {len(videos)} videos. Name a folder.")
         else:
@@ -59,7 +65,7 @@ def as_webvtt(segments: Sequence[Segment]) -> str:
         for run in segments
         if run.label != BACKGROUND
     ]
-    return "\n".join(["WEBVTT\n", *cues])
+    return "\n".join(["WEBVTT\n", *cues, "NOTE Predicted by feint\n"])
 
 
 def draw_timeline(path: Path, predictions: Predictions) -> None:
