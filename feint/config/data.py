@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from feint.config.fields import require_at_least, require_share
+from feint.config.fields import incidental, require_at_least, require_share
 from feint.config.tables import AnnotationConfig
 
 
@@ -31,9 +31,9 @@ class PrepareConfig:
     """JPEG quality, up to 100."""
     clips_per_shard: int = 256
     """Clips in each tar file; the clips of one video stay together."""
-    max_unreadable: float = 0.05
+    max_unreadable: float = incidental(0.05)
     """The share of clips that may be missing or unreadable before the job fails."""
-    workers: int | None = None
+    workers: int | None = incidental(None)
     """Decoding processes; one for each core if unset."""
 
     def __post_init__(self) -> None:
@@ -47,9 +47,9 @@ class DataConfig(AnnotationConfig):
 
     annotations: Path | str | None = None
     """What to train on: a table of captions or labels, a folder of class folders, or a WebDataset."""
-    videos: Path | None = None
+    videos: Path | None = incidental(None)
     """The folder that holds the videos, those of the test sets too."""
-    dataset: str | None = None
+    dataset: str | None = incidental(None)
     """A prepared dataset (folder or fsspec URL), which runs can share; OUT/dataset if unset."""
     train_ids: Path | None = None
     """A list of video ids: train only on these."""

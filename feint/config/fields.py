@@ -3,12 +3,34 @@
 import dataclasses
 import reprlib
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal, get_type_hints
+from typing import Any, Literal, TypeVar, get_type_hints
 
 from feint.errors import InputError, suggestion
 
 TrainedLayers = int | Literal["all", "head", "frozen"]
 """How much of a tower learns: all, its top N layers and head, only its head, or nothing."""
+
+INCIDENTAL = {"incidental": True}
+
+Value = TypeVar("Value")
+
+
+def incidental(default: Value) -> Value:
+    """The default of a setting that says where or how fast work is done, and does not change its result.
+
+    Such a setting may change while a run goes on, and never reaches a model card.
+    """
+    return dataclasses.field(default=default, metadata=INCIDENTAL)
+
+
+def deciding(section: type, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Of a section's nested plain values, those that change the result."""
+    types = get_type_hints(section)
+    return {
+        name: deciding(types[name], values[name]) if dataclasses.is_dataclass(types[name]) else values[name]
+        for field in dataclasses.fields(section)
+        if (name := field.name) in values and field.metadata != INCIDENTAL
+    }
 
 
 def require_at_least(minimum: float, settings: object, *names: str) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
-from feint.config.fields import require_at_least
+from feint.config.fields import incidental, require_at_least
 from feint.errors import InputError, suggestion
 
 DEFAULT_MASKED_MODEL = "FacebookAI/roberta-base"
@@ -16,19 +16,19 @@ MAX_COUNT = 100
 class ChatConfig:
     """How a chat model is reached."""
 
-    endpoint: str | None = None
+    endpoint: str | None = incidental(None)
     """The URL of an OpenAI-compatible server, ending in /v1. If unset, the model runs in this process."""
-    key_variable: str = "FEINT_API_KEY"
+    key_variable: str = incidental("FEINT_API_KEY")
     """The environment variable that holds the endpoint's key, if it needs one."""
     temperature: float = 0.0
     """The sampling temperature."""
     max_reply_tokens: int = 512
     """Longer replies are cut off, and counted as such."""
-    concurrency: int = 8
+    concurrency: int = incidental(8)
     """Requests in flight at once; for a local model, the batch size."""
-    retries: int = 4
+    retries: int = incidental(4)
     """Further attempts after a rate limit, a timeout or a server error."""
-    timeout_seconds: float = 120
+    timeout_seconds: float = incidental(120)
     """How long to wait for one reply."""
 
     def __post_init__(self) -> None:
@@ -74,7 +74,7 @@ class NegativesConfig:
     prompt: Path | None = None
     """A text file that replaces the chat prompt, with $caption, $action and $count in it."""
     chat: ChatConfig = field(default_factory=ChatConfig)
-    cache: Path | None = None
+    cache: Path | None = incidental(None)
     """Where chat replies and AMR graphs are kept; ~/.cache/feint if unset."""
 
     def __post_init__(self) -> None:

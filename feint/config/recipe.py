@@ -9,7 +9,7 @@ from typing import Any, get_args
 from feint.config.cluster import ClusterConfig
 from feint.config.data import DataConfig, is_webdataset
 from feint.config.evaluation import EvalConfig
-from feint.config.fields import build, leaf_fields, nest
+from feint.config.fields import INCIDENTAL, build, incidental, leaf_fields, nest
 from feint.config.negatives import NegativesConfig
 from feint.config.train import TrainConfig
 from feint.errors import InputError, suggestion
@@ -22,17 +22,17 @@ MAX_RECIPE_BYTES = 1 << 20
 class Recipe:
     """One run, from annotations to report."""
 
-    out: Path
+    out: Path = field(metadata=INCIDENTAL)
     """The run's folder."""
     data: DataConfig
     model: str
     """The model to start from: a model folder, a hub name or an official checkpoint file."""
-    trust_model: bool = False
+    trust_model: bool = incidental(False)
     """Let a model folder import the custom encoder class that it names."""
     negatives: NegativesConfig = field(default_factory=NegativesConfig)
     train: TrainConfig = field(default_factory=TrainConfig)
-    eval: EvalConfig = field(default_factory=EvalConfig)
-    cluster: ClusterConfig = field(default_factory=ClusterConfig)
+    eval: EvalConfig = field(default_factory=EvalConfig, metadata=INCIDENTAL)
+    cluster: ClusterConfig = field(default_factory=ClusterConfig, metadata=INCIDENTAL)
 
     def __post_init__(self) -> None:
         source = self.data.annotations
@@ -95,6 +95,8 @@ def _read_yaml(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             values = yaml.load(file, Loader)
+        if _expanded_size(values, {}) > MAX_RECIPE_BYTES:
+            raise InputError(f"{path} is too large to be a recipe, once its aliases are written out.")
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
     except RecursionError as error:
@@ -102,6 +104,16 @@ def _read_yaml(path: Path) -> dict[str, Any]:
     if not isinstance(values, dict):
         raise InputError(f"{path} is not a recipe: it must hold `key: value` lines.")
     return values
+
+
+def _expanded_size(value: Any, known: dict[int, int]) -> int:
+    """Characters and items, with what an alias stands for counted at each use but measured once."""
+    if isinstance(value, str):
+        return len(value)
+    if id(value) not in known:
+        items = [*value, *value.values()] if isinstance(value, dict) else value or ()
+        known[id(value)] = sum(1 + _expanded_size(item, known) for item in items)
+    return known[id(value)]
 
 
 def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from feint.config.fields import TrainedLayers, require_at_least, require_share
+from feint.config.fields import TrainedLayers, incidental, require_at_least, require_share
 from feint.errors import InputError
 
 
@@ -52,38 +52,38 @@ class TrainConfig:
     """Frames that the model sees of each clip, if not its usual number."""
     patch_dropout: float = 0.0
     """The share of patches left out in training, for models that allow it."""
-    keep: Literal["best", "last"] = "best"
+    keep: Literal["best", "last"] = incidental("best")
     """Which checkpoint is exported: the best on validation, or the last."""
 
-    checkpoint_every: int = 200
+    checkpoint_every: int = incidental(200)
     """Steps between checkpoints; each is scored on the validation clips."""
-    devices: int = 1
+    devices: int = incidental(1)
     """GPUs (or CPU processes) on each node."""
-    nodes: int = 1
+    nodes: int = incidental(1)
     """Machines that share the run."""
-    accelerator: Literal["auto", "cuda", "cpu"] = "auto"
+    accelerator: Literal["auto", "cuda", "cpu"] = incidental("auto")
     """auto takes GPUs when there are any."""
-    strategy: Literal["ddp", "zero1", "zero2", "zero3"] = "ddp"
+    strategy: Literal["ddp", "zero1", "zero2", "zero3"] = incidental("ddp")
     """How devices share the work; the zero stages need the deepspeed extra."""
-    offload_optimizer: bool = False
+    offload_optimizer: bool = incidental(False)
     """Under a zero strategy, keep the optimizer's state in host memory."""
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     """auto is bf16 on GPUs and fp32 on the CPU. Losses and master weights are always fp32."""
-    chunk_size: int | None = None
+    chunk_size: int | None = incidental(None)
     """Gradient caching: encode this many clips at a time, so that memory no longer limits the batch."""
-    checkpoint_activations: bool = False
+    checkpoint_activations: bool = incidental(False)
     """Recompute each layer in the backward pass: less memory, about a third more work."""
-    compile: bool = False
+    compile: bool = incidental(False)
     """Use torch.compile, which needs a C++ compiler on the nodes."""
-    workers: int | None = None
+    workers: int | None = incidental(None)
     """Loader processes for each device; unset, up to 8 on a GPU and none on the CPU."""
     shuffle_shards: int = 64
     """Shards whose clips are mixed at a time; a remote dataset keeps twice as many on local disk."""
-    feature_cache: Path | None = None
+    feature_cache: Path | None = incidental(None)
     """Where the output of frozen layers is kept; OUT/features if unset. Runs can share it."""
-    feature_cache_gb: float = 20.0
+    feature_cache_gb: float = incidental(20.0)
     """The most that one tower's features may take; a tower that needs more is run at every step."""
-    wandb_project: str | None = None
+    wandb_project: str | None = incidental(None)
     """Log to this Weights & Biases project. Unset, the log stays off-line in the run's folder."""
 
     def __post_init__(self) -> None:

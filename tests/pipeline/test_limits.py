@@ -55,7 +55,13 @@ def capped():
         (PREPARE, "frame.csv", names_a_huge_frame, "1 of 1 clips cannot be read"),
         (RUN, "large.yaml", sparse, "too large"),
         (RUN, "deep.yaml", "out: " + "[" * 10**5, "nested too deeply"),
-        (RUN, "laughs.yaml", "out: a\nmodel: a\ncluster:\n  setup:\n    - &n0 ha\n" + LAUGHS, "valid string"),
+        (RUN, "laughs.yaml", "out: a\nmodel: a\ncluster:\n  setup:\n    - &n0 ha\n" + LAUGHS, "aliases"),
+        (
+            RUN,
+            "echo.yaml",
+            "out: &a " + "x" * 400_000 + "\ncluster: {setup: [" + "*a," * 20_000 + "]}",
+            "aliases",
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) and "." in value[:12] else "",
 )
