@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from feint.cli.arguments import Command, bind, summary
+from feint.device import enough_memory, release
 from feint.errors import InputError, suggestion
 from feint.imports import import_named
 from feint.process import tune_process
@@ -63,7 +64,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
             print(version("feint"))
         elif name in COMMANDS:
-            bind(_command(name), f"feint {name}", arguments)()
+            with enough_memory(f"`feint {name}`"):
+                bind(_command(name), f"feint {name}", arguments)()
         else:
             raise InputError(f"Unknown command {name}. {suggestion(name, tool or COMMANDS)}")
     except BrokenPipeError:
@@ -74,6 +76,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
+    finally:
+        release()
     return 0
 
 
