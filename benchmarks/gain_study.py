@@ -25,9 +25,9 @@ from feint.eval.bootstrap import Bootstrap, Estimate
 from feint.eval.ranks import retrieval_rankings
 from feint.models.encoder import unit
 from feint.pipeline import stages
+from feint.train import fit
 from feint.train.checkpoint.folder import Checkpoints
 from feint.train.data.feature_cache import fill_caches
-from feint.train.fit import fit
 from feint.train.plan import make_plan
 from feint.train.weights import load_trained, make_trainable
 
@@ -147,7 +147,7 @@ def main(source: Path, work: Path) -> None:
             recipe = replace(recipes[1 - tested], out=out, train=train, negatives=negatives)
             model.load_state_dict(model.state_dict() | start)
             stages.write_negatives(recipe)
-            fit(recipe, make_plan(recipe, make_trainable(model, train)))
+            fit.train(recipe, model)
             load_trained(model, Checkpoints(out).kept())
             results[method][tested].append(folds[tested].outcomes(model.eval()))
     print_tables(results)

@@ -20,8 +20,8 @@ import feint
 from benchmarks.gain_study import BALANCED, MODEL, fold_recipe
 from feint.data.features import FeatureCache
 from feint.pipeline import stages
+from feint.train import fit
 from feint.train.data.feature_cache import fill_caches
-from feint.train.fit import fit
 from feint.train.module import Finetuning
 from feint.train.plan import Plan, make_plan
 from feint.train.weights import make_trainable
@@ -70,7 +70,7 @@ def main(source: Path, work: Path) -> None:
         stages.prepare_clips(recipe)
         stages.write_negatives(recipe)
         plan = make_plan(recipe, make_trainable(feint.load(MODEL), train))
-        scores = {int(step): row["validation/score"] for step, row in fit(recipe, plan).validation.items()}
+        scores = {int(step): row["validation/score"] for step, row in fit.train(recipe).validation.items()}
         target = target or max(scores.values())
         steps = next((step for step, score in scores.items() if score >= target), None)
         cached = name == "feint"

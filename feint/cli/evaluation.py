@@ -48,14 +48,14 @@ def evaluate(
     check_output(report, REPORT, overwrite=overwrite, inputs=inputs)
     clips = open_clips(annotations, videos, ids)
 
+    from feint.distributed import joined
     from feint.eval import evaluation
-    from feint.eval.distributed import launched_ranks
     from feint.eval.table import print_table
 
     baseline = f"{against} (again)" if against == model else against
     models = ({baseline: against} if baseline and against else {}) | {model: model}
     name = Path(annotations).name or annotations
-    with launched_ranks() as part:
+    with joined() as part:
         results = evaluation.evaluate(models, {name: clips}, settings, part, trust_model)
     if part.index > 0:
         return

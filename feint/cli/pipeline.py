@@ -34,9 +34,9 @@ def run(recipe: str, *, overwrite: bool = False, **overrides: str) -> None:
         overwrite: Discard the run that the folder holds, and start again.
     """
     loaded = load_recipe(recipe, overrides)
+    from feint.distributed import is_first
     from feint.eval.table import print_table
     from feint.pipeline import run
-    from feint.train.distributed.process_group import is_first
 
     figures = run.run(loaded, overwrite)
     if is_first():
@@ -52,9 +52,9 @@ def train(recipe: str, *, overwrite: bool = False, **overrides: str) -> None:
         overwrite: Discard the run that the folder holds, and start again.
     """
     loaded = load_recipe(recipe, overrides)
+    from feint.distributed import is_first
     from feint.pipeline import run
     from feint.train.checkpoint.folder import Checkpoints
-    from feint.train.distributed.process_group import is_first
 
     run.train(loaded, overwrite)
     if is_first():

@@ -4,6 +4,9 @@ import os
 
 from feint.records import WHOLE, Part
 
+BINDINGS = ("SLURM_GPUS_PER_TASK", "SLURM_GPU_BIND", "SLURM_TRES_BIND")
+"""Under any of these, srun may show each task only its own GPU."""
+
 
 def launched_part() -> Part:
     """This process's rank, and how many the launcher started."""

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from feint.data.clips import Clips
 from feint.device import local_device
-from feint.eval.distributed import merged
+from feint.distributed import merged
 from feint.eval.ranks import as_array
 from feint.models.encoder import TEXTS_PER_BATCH, VideoTextEncoder, unit
 from feint.models.towers import TwoTowers

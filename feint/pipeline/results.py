@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 
 from feint.config.export import ExportConfig
-from feint.config.launcher import launched_part
 from feint.config.recipe import Recipe
 from feint.data.clips import Clips, open_clips
+from feint.distributed import is_first, own_part
 from feint.files import digest, read_json, write_json, write_text
 from feint.progress import note
-from feint.records import WHOLE
 from feint.train.checkpoint.folder import PROGRESS, TRAINED_ON, Checkpoints, Progress
-from feint.train.distributed.process_group import is_first, is_joined
 from feint.train.logging.history import csv_path
 
 Figures = dict[str, dict[str, Any]]
@@ -97,9 +95,7 @@ def _evaluate(recipe: Recipe, sets: dict[str, Clips], metrics: Path, report: Pat
     checkpoints = Checkpoints(recipe.out)
     progress = Progress.read(checkpoints.kept("last"))
     models = {"before": checkpoints.start, "after": recipe.out / "model"}
-    results = evaluate(
-        models, sets, recipe.eval, launched_part() if is_joined() else WHOLE, recipe.trust_model
-    )
+    results = evaluate(models, sets, recipe.eval, own_part(), recipe.trust_model)
     if not is_first():
         return
     figures = {

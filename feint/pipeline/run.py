@@ -10,13 +10,13 @@ from feint.data.annotations.ids import read_ids
 from feint.data.annotations.reader import read_annotations
 from feint.data.shards.dataset import Dataset
 from feint.data.video.folder import VideoFolder
+from feint.distributed import in_step, is_first, joined
 from feint.hub import model_folder
 from feint.pipeline import stages
 from feint.pipeline.results import Figures, evaluate_run, export_run, open_test_sets
 from feint.text_models import teacher_folder
 from feint.train.checkpoint.folder import Progress
 from feint.train.checkpoint.resume import claimed
-from feint.train.distributed.process_group import in_step, is_first, joined
 from feint.train.requirements import require_installed
 
 

@@ -10,13 +10,13 @@ from feint.data.shards.dataset import Dataset
 from feint.data.shards.prepare import prepare
 from feint.data.shards.prepare_tars import prepare_tars
 from feint.data.shards.store import open_store
+from feint.distributed import is_first
 from feint.errors import InputError
 from feint.files import remove, write_json, write_text
 from feint.progress import note
 from feint.records import WHOLE, Part
 from feint.train.checkpoint.folder import Checkpoints, Progress
 from feint.train.checkpoint.resume import resumable_progress
-from feint.train.distributed.process_group import is_first
 
 RESOLVED_RECIPE = "recipe.resolved.yaml"
 RESULTS = ("checkpoints", "logs", "model", "metrics.json", "report.html")

@@ -8,15 +8,16 @@ import numpy as np
 
 from feint.config.recipe import Recipe
 from feint.data.splits import distinct
+from feint.distributed import in_step, is_first, joined
 from feint.errors import InputError
 from feint.files import atomic
+from feint.models.encoder import VideoTextEncoder
 from feint.models.io.folder import save
 from feint.models.io.loading import load
 from feint.progress import note
 from feint.train.checkpoint.folder import TRAINED_ON, Checkpoints, Progress
 from feint.train.checkpoint.resume import changed_run, claimed, resumable_progress
-from feint.train.distributed.launch import launch
-from feint.train.distributed.process_group import in_step, is_first, is_joined, joined
+from feint.train.distributed.launch import launch, runs_here
 from feint.train.distributed.strategy import trainer_options
 from feint.train.lightning import quiet_trainer
 from feint.train.module import Finetuning
@@ -26,32 +27,31 @@ from feint.train.requirements import require_installed
 from feint.train.weights import load_trained, make_trainable
 
 
-def train(recipe: Recipe) -> Progress:
-    """Train here, as one of a launcher's ranks, or in ranks started for the purpose.
+def train(recipe: Recipe, encoder: VideoTextEncoder | None = None) -> Progress:
+    """Take the steps that remain, on every device. The recipe's dataset and negatives must be complete.
 
-    The recipe's dataset and negatives must be complete.
+    Args:
+        encoder: `recipe.model` as it was loaded, if it has been. A new run starts from it and, if the
+            steps are taken in this process, changes it in place.
     """
-    settings = recipe.train
-    require_installed(settings)
-    with joined(settings), claimed(recipe.out):
-        if is_joined() or (settings.devices == 1 and settings.strategy == "ddp"):
-            return train_as_rank(recipe)
-        launch(recipe)
-        return Progress.read(Checkpoints(recipe.out).kept("last"))
+    require_installed(recipe.train)
+    with joined(recipe.train), claimed(recipe.out):
+        with in_step():
+            if is_first() and resumable_progress(recipe) is None:
+                encoder = encoder or load(recipe.model, trust=recipe.trust_model)
+                save(encoder, Checkpoints(recipe.out).start)
+            else:
+                encoder = None
+        if runs_here(recipe.train):
+            return _train_rank(recipe, encoder)
+        del encoder
+        return launch(recipe.train, _train_rank, recipe, None)
 
 
-def train_as_rank(recipe: Recipe) -> Progress:
-    start = Checkpoints(recipe.out).start
+def _train_rank(recipe: Recipe, encoder: VideoTextEncoder | None) -> Progress:
     with in_step():
-        if is_first() and resumable_progress(recipe) is None:
-            save(load(recipe.model, trust=recipe.trust_model), start)
-    with in_step():
-        plan = make_plan(recipe, make_trainable(load(start, trust=recipe.trust_model), recipe.train))
-    return fit(recipe, plan)
-
-
-def fit(recipe: Recipe, plan: Plan) -> Progress:
-    """Take the steps that remain of a plan, which changes its encoder in place."""
+        encoder = encoder or load(Checkpoints(recipe.out).start, trust=recipe.trust_model)
+        plan = make_plan(recipe, make_trainable(encoder, recipe.train))
     with in_step():
         progress = _take_up(recipe, plan)
     if progress.finished:

@@ -1,4 +1,4 @@
-"""The Lightning module: from a batch to the objective's loss."""
+"""The training step from top to bottom, and then what Lightning needs around it."""
 
 from collections import deque
 from typing import Any
@@ -12,21 +12,19 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 
 from feint.data.sampler import share
-from feint.data.video.workers import available_cores
+from feint.device import local_device
+from feint.distributed import in_step
 from feint.files import text_hash
 from feint.train.data.batches import Batch, Chunk, StepBatches
 from feint.train.data.feature_cache import fill_caches
+from feint.train.data.loader import loader
 from feint.train.distributed.gather import gather
-from feint.train.distributed.process_group import in_step
-from feint.train.distributed.signals import outlast_stop_signals
-from feint.train.distributed.strategy import training_device, uses_bf16
+from feint.train.distributed.strategy import uses_bf16
 from feint.train.objectives import Embeddings
 from feint.train.optimizer import MAX_GRADIENT_NORM, scheduled_adamw
 from feint.train.plan import Plan
 from feint.train.weights import MAX_LOG_SCALE
 from feint.train.zero import ZeroStrategy
-
-MAX_DEFAULT_WORKERS = 8
 
 
 class Finetuning(lightning.LightningModule):
@@ -35,73 +33,20 @@ class Finetuning(lightning.LightningModule):
     def __init__(self, plan: Plan, done: int = 0) -> None:
         super().__init__()
         self.plan, self.settings, self.encoder, self.done_before = plan, plan.settings, plan.encoder, done
-        self.bf16 = uses_bf16(self.settings, training_device(self.settings))
+        self.bf16 = uses_bf16(self.settings, local_device())
         self._gradient_norm = torch.zeros(())
 
-    @property
-    def steps_done(self) -> int:
-        """Lightning counts from the latest restart; this counts from the run's start."""
-        return self.done_before + self.global_step
-
-    @property
-    def gradient_norm(self) -> Tensor:
-        """Of the latest step, before clipping."""
-        strategy = self.trainer.strategy
-        return strategy.gradient_norm() if isinstance(strategy, ZeroStrategy) else self._gradient_norm
-
-    def autocast(self) -> torch.autocast:
-        """Only the encoder runs in bf16. Here, and not in a plug-in, it is the same under DeepSpeed."""
-        return torch.autocast(self.encoder.device.type, torch.bfloat16, self.bf16, cache_enabled=False)
-
-    def setup(self, stage: str) -> None:
-        self.encoder.to(self.trainer.strategy.root_device).eval()
-        shares = [(self.global_rank, self.trainer.world_size)]
-        if self.settings.nodes > 1:  # the cache may be on each node's own disk
-            shares.append((self.global_rank % self.settings.devices, self.settings.devices))
-        for rank, ranks in shares:
-            with in_step(), self.autocast():
-                numbers = self.plan.numbers
-                fill_caches(
-                    self.plan.batcher.examples, self.encoder, numbers[share(len(numbers), rank, ranks)]
-                )
-        self.train()
-
-    def on_train_batch_start(self, *_: Any) -> None:
-        # The run's first step stays as it is, so that its arithmetic can be counted.
-        if self.settings.compile and self.steps_done == max(1, self.done_before):
-            # The layers of a stack are alike, so they share one compilation. Only the texts' shapes vary.
-            for tower, dynamic in [(self.encoder.video, None), (self.encoder.text, True)]:
-                for stack in [module for module in tower.modules() if isinstance(module, nn.ModuleList)]:
-                    for layer in stack:
-                        layer.compile(dynamic=dynamic)
-
-    def train(self, mode: bool = True) -> "Finetuning":
-        """Batch statistics would depend on how the batch is shared out, so the stored ones are kept."""
-        super().train(mode)
-        for module in self.modules():
-            if isinstance(module, nn.modules.batchnorm._BatchNorm):
-                module.eval()
-        return self
-
-    def train_dataloader(self) -> DataLoader[Batch]:
-        on_gpu = self.device.type == "cuda"
-        spare_cores = available_cores() // self.settings.devices - 1
-        default_workers = max(1, min(MAX_DEFAULT_WORKERS, spare_cores)) if on_gpu else 0
-        workers = default_workers if self.settings.workers is None else self.settings.workers
-        return DataLoader(
-            StepBatches(self.plan.batcher, self.plan.sampler, self.global_rank, self.trainer.world_size),
-            batch_size=None,
-            sampler=range(self.done_before, self.plan.steps),
-            num_workers=workers,
-            multiprocessing_context="fork" if workers else None,  # others import torch again in each
-            pin_memory=on_gpu,
-            worker_init_fn=outlast_stop_signals,
-        )
-
-    def transfer_batch_to_device(self, batch: Batch, device: torch.device, dataloader_idx: int) -> Batch:
-        """Chunks wait on the host until each is encoded. DDP would move a list of them, but not a deque."""
-        moved = move_data_to_device(batch._replace(chunks=[]), device)
-        return moved._replace(chunks=deque(batch.chunks))
+    def training_step(self, batch: Batch) -> dict[str, Tensor]:
+        # Seeding each step makes dropout the same whether or not the run was resumed.
+        torch.manual_seed(text_hash(f"{self.settings.seed} {self.steps_done} {self.global_rank}"))
+        embeddings = self(batch, self.plan.sampler.batch_size)
+        terms = self.plan.objective(embeddings)
+        logged = {f"loss/{name}": term.detach() for name, term in terms.items()}
+        return {
+            "loss": torch.stack(list(terms.values())).sum(),
+            **logged,
+            "logit_scale": embeddings.scale.detach(),
+        }
 
     def forward(self, batch: Batch, clips: int) -> Embeddings:
         """The embeddings of the global batch of `clips`, of which `batch` is this rank's part."""
@@ -139,17 +84,9 @@ class Finetuning(lightning.LightningModule):
                 return encoder.video_top(video), encoder.embed_tokens(tokens)
             return encoder.video_top(video), encoder.text_top(text_features, tokens)
 
-    def training_step(self, batch: Batch) -> dict[str, Tensor]:
-        # Seeding each step makes dropout the same whether or not the run was resumed.
-        torch.manual_seed(text_hash(f"{self.settings.seed} {self.steps_done} {self.global_rank}"))
-        embeddings = self(batch, self.plan.sampler.batch_size)
-        terms = self.plan.objective(embeddings)
-        logged = {f"loss/{name}": term.detach() for name, term in terms.items()}
-        return {
-            "loss": torch.stack(list(terms.values())).sum(),
-            **logged,
-            "logit_scale": embeddings.scale.detach(),
-        }
+    def configure_gradient_clipping(self, *_: Any, **__: Any) -> None:
+        if not isinstance(self.trainer.strategy, ZeroStrategy):  # DeepSpeed clips within its step
+            self._gradient_norm = nn.utils.clip_grad_norm_(self.parameters(), MAX_GRADIENT_NORM)
 
     def configure_optimizers(self) -> Any:
         settings = self.settings
@@ -166,6 +103,56 @@ class Finetuning(lightning.LightningModule):
             rates, self.plan.steps, settings.warmup, settings.weight_decay, self.done_before
         )
 
-    def configure_gradient_clipping(self, *_: Any, **__: Any) -> None:
-        if not isinstance(self.trainer.strategy, ZeroStrategy):  # DeepSpeed clips within its step
-            self._gradient_norm = nn.utils.clip_grad_norm_(self.parameters(), MAX_GRADIENT_NORM)
+    def train_dataloader(self) -> DataLoader[Batch]:
+        batches = StepBatches(self.plan.batcher, self.plan.sampler, self.global_rank, self.trainer.world_size)
+        return loader(batches, range(self.done_before, self.plan.steps), self.settings, self.device)
+
+    def transfer_batch_to_device(self, batch: Batch, device: torch.device, dataloader_idx: int) -> Batch:
+        """Chunks wait on the host until each is encoded. DDP would move a list of them, but not a deque."""
+        moved = move_data_to_device(batch._replace(chunks=[]), device)
+        return moved._replace(chunks=deque(batch.chunks))
+
+    def setup(self, stage: str) -> None:
+        self.encoder.to(self.trainer.strategy.root_device).eval()
+        shares = [(self.global_rank, self.trainer.world_size)]
+        if self.settings.nodes > 1:  # the cache may be on each node's own disk
+            shares.append((self.global_rank % self.settings.devices, self.settings.devices))
+        for rank, ranks in shares:
+            with in_step(), self.autocast():
+                numbers = self.plan.numbers
+                fill_caches(
+                    self.plan.batcher.examples, self.encoder, numbers[share(len(numbers), rank, ranks)]
+                )
+        self.train()
+
+    def on_train_batch_start(self, *_: Any) -> None:
+        # The run's first step stays as it is, so that its arithmetic can be counted.
+        if self.settings.compile and self.steps_done == max(1, self.done_before):
+            # The layers of a stack are alike, so they share one compilation. Only the texts' shapes vary.
+            for tower, dynamic in [(self.encoder.video, None), (self.encoder.text, True)]:
+                for stack in [module for module in tower.modules() if isinstance(module, nn.ModuleList)]:
+                    for layer in stack:
+                        layer.compile(dynamic=dynamic)
+
+    def train(self, mode: bool = True) -> "Finetuning":
+        """Batch statistics would depend on how the batch is shared out, so the stored ones are kept."""
+        super().train(mode)
+        for module in self.modules():
+            if isinstance(module, nn.modules.batchnorm._BatchNorm):
+                module.eval()
+        return self
+
+    @property
+    def steps_done(self) -> int:
+        """Lightning counts from the latest restart; this counts from the run's start."""
+        return self.done_before + self.global_step
+
+    @property
+    def gradient_norm(self) -> Tensor:
+        """Of the latest step, before clipping."""
+        strategy = self.trainer.strategy
+        return strategy.gradient_norm() if isinstance(strategy, ZeroStrategy) else self._gradient_norm
+
+    def autocast(self) -> torch.autocast:
+        """Only the encoder runs in bf16. Here, and not in a plug-in, it is the same under DeepSpeed."""
+        return torch.autocast(self.encoder.device.type, torch.bfloat16, self.bf16, cache_enabled=False)

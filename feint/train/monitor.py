@@ -8,13 +8,13 @@ import pytorch_lightning as lightning
 import torch
 from torch import Tensor
 
+from feint.distributed import in_step, on_any_rank
 from feint.errors import InputError
 from feint.progress import note, track
 from feint.train import validation
 from feint.train.checkpoint.folder import Checkpoints, Progress
 from feint.train.checkpoint.snapshot import restore_moments, write_snapshot
 from feint.train.data.batches import Batch
-from feint.train.distributed.process_group import in_step, on_any_rank
 from feint.train.distributed.signals import Interrupted, on_stop_signals
 from feint.train.logging import throughput as meter
 from feint.train.logging.history import Log

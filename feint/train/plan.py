@@ -2,8 +2,10 @@
 
 import math
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
+from more_itertools import all_equal
 
 from feint.config.recipe import Recipe
 from feint.config.train import TrainConfig
@@ -13,7 +15,7 @@ from feint.data.splits import Splits, split_dataset
 from feint.errors import InputError
 from feint.models.encoder import VideoTextEncoder
 from feint.negatives.corpus import corpus_name
-from feint.train.data.batches import Batcher
+from feint.train.data.batches import Batcher, wording_of
 from feint.train.data.examples import Examples
 from feint.train.data.feature_cache import with_caches
 from feint.train.objectives import Objective, make_objective
@@ -36,6 +38,10 @@ class Plan:
 
 
 def step_count(settings: TrainConfig, clips: int) -> int:
+    if not (settings.max_steps or settings.epochs):
+        raise InputError(
+            "train.epochs is 0, so there is nothing to train. To score the model as it is, use `feint eval`."
+        )
     return settings.max_steps or max(1, math.ceil(settings.epochs * max(1, clips // settings.batch_size)))
 
 
@@ -55,9 +61,22 @@ def make_plan(recipe: Recipe, encoder: VideoTextEncoder) -> Plan:
             f"A batch of {sampler.batch_size} clips cannot be shared by {ranks} devices. Use fewer."
         )
     steps = step_count(settings, len(splits.train))
+    _require_contrast(dataset, sampler)
     examples = Examples(dataset, corpus, encoder.preprocessing)
     examples = with_caches(
         examples, encoder, splits.train, steps / sampler.steps_per_epoch, settings, recipe.out
     )
     batcher = Batcher(examples, encoder.tokenize, settings, 1 + (recipe.negatives.count if corpus else 0))
     return Plan(settings, encoder, objective, splits, sampler, batcher, steps)
+
+
+def _require_contrast(dataset: Dataset, sampler: Sampler) -> None:
+    """Clips that all say the same give a loss of 0. Reading in the steps' order stops at once otherwise."""
+    first_epoch = (number for step in range(sampler.steps_per_epoch) for number in sampler.batch(step)[1])
+    samples = (dataset.sample(int(number)) for number in chain(first_epoch, sampler.numbers))
+    if all_equal(set(map(wording_of, sample.captions)) for sample in samples):
+        caption = dataset.sample(int(sampler.numbers[0])).captions[0]
+        raise InputError(
+            f"All {len(sampler.numbers)} training clips have the same captions, such as {caption!r}, so "
+            "there is nothing to tell apart. Add clips of other actions, or check the captions' column."
+        )

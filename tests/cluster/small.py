@@ -18,6 +18,7 @@ from feint.config.recipe import load_recipe
 from feint.data.rendered import random_scenes, write_scenes
 from feint.data.shards.corpus import CorpusWriter
 from feint.data.shards.prepare import prepare
+from feint.distributed import joined
 from feint.models.backbones import viclip
 from feint.models.backbones.internvideo import Sizes
 from feint.models.backbones.scratch import random_internvideo
@@ -27,7 +28,6 @@ from feint.models.tokens import ClipTokenizer
 from feint.negatives.corpus import corpus_name, identity
 from feint.records import Negative
 from feint.train.checkpoint.folder import Checkpoints
-from feint.train.distributed.process_group import joined
 from feint.train.distributed.signals import Interrupted
 from feint.train.fit import train
 from feint.train.objectives import SoftLabels

@@ -54,6 +54,25 @@ def test_what_cannot_work_fails_before_anything_is_written(
     assert not (tmp_path / "run").exists()
 
 
+def test_no_epochs_train_no_step(inputs, tmp_path):
+    with pytest.raises(InputError, match="epochs is 0"):
+        train(recipe_for(inputs, tmp_path, max_steps=None, epochs=0))
+    assert not Checkpoints(tmp_path).all()
+
+
+@pytest.mark.parametrize("captions", [["A ring moves.", "a ring  moves"], [["a", "b"], ["b", "a"]]])
+def test_clips_that_all_say_the_same_are_refused(inputs, tmp_path, cli, captions):
+    rows = [json.loads(line) for line in (inputs / "clips.jsonl").read_text().splitlines()[5:11]]
+    same = [json.dumps({"video": row["video"], "caption": captions[n % 2]}) for n, row in enumerate(rows)]
+    (tmp_path / "same.jsonl").write_text("\n".join(same))
+    data = ["--data.annotations", tmp_path / "same.jsonl", "--data.dataset", tmp_path / "dataset"]
+    outcome = cli(
+        "run", inputs / "recipe.yaml", *data, "--out", tmp_path / "run", "--train.objective", "contrastive"
+    )
+    assert outcome.status == 2 and "have the same captions" in outcome.err
+    assert not (tmp_path / "run/model").exists()
+
+
 def test_a_missing_extra_names_the_install_command(inputs, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "deepspeed", None)
     with pytest.raises(InputError, match=r"pip install .*\[deepspeed\]"):

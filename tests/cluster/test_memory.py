@@ -10,7 +10,7 @@ from feint.errors import InputError
 from feint.models.io.loading import load
 from feint.train.adapters import merge_adapters
 from feint.train.checkpoint.folder import Checkpoints
-from feint.train.fit import fit, train
+from feint.train.fit import train
 from feint.train.module import Finetuning
 from feint.train.plan import make_plan
 from feint.train.weights import load_trained, make_trainable, trained_model
@@ -99,10 +99,9 @@ def test_every_adapter_learns_and_merging_changes_no_output(inputs, tmp_path):
     assert torch.linalg.matrix_rank(change, rtol=1e-3) == 2
 
     unbroken = recipe_for(inputs, tmp_path / "unbroken", lora_rank=2, text_layers=1, weight_decay=0)
-    plan = make_plan(unbroken, make_trainable(load(recipe.model), recipe.train))
-    fit(unbroken, plan)
-    merge_adapters(plan.encoder)
-    assert largest_difference(plan.encoder.state_dict(), merged.state_dict()) == 0
+    train(unbroken, encoder := load(recipe.model))
+    merge_adapters(encoder)
+    assert largest_difference(encoder.state_dict(), merged.state_dict()) == 0
 
 
 def test_adapters_need_layers_to_adapt(inputs, tmp_path):

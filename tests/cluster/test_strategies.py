@@ -11,12 +11,12 @@ from safetensors.torch import load_file
 from torch import nn
 
 from feint.data.transforms import Preprocessing
+from feint.distributed import in_step, is_first
 from feint.errors import InputError
 from feint.models.encoder import Tokens, VideoTextEncoder
 from feint.models.io.loading import load
 from feint.train import zero
 from feint.train.checkpoint.folder import Checkpoints
-from feint.train.distributed.process_group import in_step, is_first
 from feint.train.objectives import Embeddings, SoftLabels
 from feint.train.plan import make_plan
 from feint.train.weights import make_trainable

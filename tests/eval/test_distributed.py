@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 
-from feint.eval.distributed import launched_ranks
+from feint.distributed import joined
 from feint.models.backbones.internvideo import Sizes
 from feint.models.backbones.scratch import random_internvideo
 from feint.models.io import folder
@@ -86,5 +86,5 @@ def test_tasks_with_sruns_variables_each_encode_a_share(world, jsonl, cli, tmp_p
 def test_a_batch_scripts_single_process_waits_for_no_other(monkeypatch):
     monkeypatch.setenv("SLURM_NTASKS", "4")
     monkeypatch.setenv("SLURM_PROCID", "0")
-    with launched_ranks() as part:
+    with joined() as part:
         assert part == WHOLE

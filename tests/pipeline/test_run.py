@@ -11,9 +11,7 @@ import feint
 from feint.config.recipe import load_recipe
 from feint.models.towers import TwoTowers
 from feint.pipeline import stages
-from feint.train.fit import fit
-from feint.train.plan import make_plan
-from feint.train.weights import make_trainable
+from feint.train.fit import train
 from tests.tiny import FAMILIES, tiny_folder
 
 
@@ -22,8 +20,8 @@ def trained(project, out, **overrides):
     recipe = load_recipe(project / "recipe.yaml", {"out": str(out), **overrides})
     stages.prepare_clips(recipe)
     stages.write_negatives(recipe)
-    encoder = make_trainable(feint.load(recipe.model), recipe.train)
-    fit(recipe, make_plan(recipe, encoder))
+    encoder = feint.load(recipe.model)
+    train(recipe, encoder)
     return encoder.eval(), recipe
 
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from feint.config.recipe import Recipe
+from feint.distributed import joined
 from feint.errors import InputError
 from feint.pipeline import stages
 from feint.pipeline.results import evaluate_run, export_run
@@ -10,7 +11,6 @@ from feint.pipeline.run import rehearse
 from feint.pipeline.slurm.submit import refuse_second_submission, submit_jobs, tried_scripts
 from feint.records import WHOLE, Part
 from feint.train.checkpoint.resume import claimed
-from feint.train.distributed.process_group import joined
 
 
 def submit_run(recipe: Recipe, overwrite: bool = False) -> dict[str, str]:

@@ -8,9 +8,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from feint.config.recipe import Recipe
+from feint.distributed import in_step, is_first
 from feint.errors import InputError
 from feint.train.checkpoint.folder import Checkpoints, Progress
-from feint.train.distributed.process_group import in_step, is_first
 
 CLAIM_SECONDS = 2
 """Long enough for a command that has just been killed to let go."""

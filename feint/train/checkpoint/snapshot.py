@@ -7,11 +7,11 @@ import torch
 from safetensors.torch import save
 from torch import Tensor
 
+from feint.distributed import in_step
 from feint.errors import InputError
 from feint.files import atomic
 from feint.models.encoder import VideoTextEncoder
 from feint.train.checkpoint.folder import MOMENTS, WEIGHTS, Progress
-from feint.train.distributed.process_group import in_step
 from feint.train.optimizer import start_adamw
 from feint.train.weights import read_tensors, trained_tensors
 from feint.train.zero import ZeroStrategy

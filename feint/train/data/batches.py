@@ -62,7 +62,7 @@ class Batcher:
                 group = groups[caption]
                 present[row, column, : len(group.texts)] = True
                 similarity[row, column, : len(group.texts)] = group.similarities
-                wording[row, column] = text_hash(" ".join(group.texts[0].lower().rstrip(".").split()))
+                wording[row, column] = wording_of(group.texts[0])
             videos.append(self.examples.video(number, phases))
             texts.append([text for caption in captions for text in groups[caption].texts])
             features.append(self.examples.text_features(number, captions))
@@ -106,6 +106,11 @@ class StepBatches(torch.utils.data.Dataset[Batch]):
         epoch, numbers = self.sampler.batch(step)
         chunks = chunk_count(len(numbers), self.ranks, self.batcher.settings.chunk_size)
         return self.batcher.batch(numbers[share(len(numbers), self.rank, self.ranks)].tolist(), chunks, epoch)
+
+
+def wording_of(caption: str) -> int:
+    """Equal for captions that read the same."""
+    return text_hash(" ".join(caption.lower().rstrip(".").split()))
 
 
 def stacked(videos: Sequence[Tensor]) -> Tensor:

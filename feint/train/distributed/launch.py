@@ -1,29 +1,51 @@
 """Starting this machine's ranks as subprocesses, so that the caller stays one process throughout."""
 
 import os
+import pickle
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TypeVar
 
-from feint.config.recipe import Recipe
+from feint.config.launcher import BINDINGS
+from feint.config.train import TrainConfig
 from feint.data.video.workers import available_cores
+from feint.distributed import is_joined, joined
 from feint.errors import InputError
-from feint.files import write_json
 from feint.train.distributed.signals import TRY_AGAIN, Interrupted, on_stop_signals
 
-RECIPE = "recipe.json"
+Result = TypeVar("Result")
+
+TASK = "task"
 POLL_SECONDS = 0.05
 GRACE_SECONDS = 3
 """After one rank fails, how long the others have to say why before they are killed."""
 
 
-def launch(recipe: Recipe) -> None:
-    """Return when all have finished, or raise the failure that came first."""
-    count, ranks, warned = recipe.train.devices, list[subprocess.Popen[bytes]](), list[bool]()
+def on_devices(settings: TrainConfig, work: Callable[..., Result], *arguments: Any) -> Result:
+    """Call `work` on each of a recipe's devices; it learns its share from `own_part`."""
+    with joined(settings):
+        return (
+            work(*arguments) if is_joined() or settings.devices == 1 else launch(settings, work, *arguments)
+        )
+
+
+def runs_here(settings: TrainConfig) -> bool:
+    """Whether this process trains. DeepSpeed needs a process group even for one device."""
+    return is_joined() or (settings.devices == 1 and settings.strategy == "ddp")
+
+
+def launch(settings: TrainConfig, work: Callable[..., Result], *arguments: Any) -> Result:
+    """Call a module's function in a new process for each device, and return the first one's result.
+
+    The failure that came first is raised here.
+    """
+    count, ranks, warned = settings.devices, list[subprocess.Popen[bytes]](), list[bool]()
     environment = {
         "OMP_NUM_THREADS": str(max(1, available_cores() // count)),
         "GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1],  # loopback: no port opens to the network
@@ -31,7 +53,8 @@ def launch(recipe: Recipe) -> None:
         "PYTHONPATH": os.pathsep.join(os.path.abspath(folder) for folder in sys.path),  # noqa: PTH100
         "WORLD_SIZE": str(count),
     }
-    environment.pop("SLURM_GPUS_PER_TASK", None)  # this one task's GPUs are shared out again
+    for name in BINDINGS:  # this one task's GPUs are shared out again
+        environment.pop(name, None)
 
     def pass_on() -> None:
         warned.append(True)
@@ -39,7 +62,7 @@ def launch(recipe: Recipe) -> None:
             rank.send_signal(signal.SIGUSR1)
 
     with tempfile.TemporaryDirectory(prefix="feint-") as folder:
-        write_json(Path(folder, RECIPE), recipe.plain())
+        Path(folder, TASK).write_bytes(pickle.dumps((settings, work, arguments)))
         command = [sys.executable, "-P", "-m", "feint.train.distributed.worker", folder]
         handlers = on_stop_signals(pass_on)
         try:
@@ -55,6 +78,7 @@ def launch(recipe: Recipe) -> None:
                 signal.signal(number, handler)
         if any(statuses):
             raise _failure(Path(folder), statuses, bool(warned))
+        return pickle.loads(Path(folder, "0.result").read_bytes())  # the folder is this user's alone
 
 
 def _statuses(ranks: list[subprocess.Popen[bytes]]) -> list[int | None]:

@@ -8,30 +8,22 @@ import torch
 from lightning_fabric.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from pytorch_lightning.strategies import DDPStrategy, SingleDeviceStrategy
 
-from feint.config.launcher import launched_part, local_rank
+from feint.config.launcher import BINDINGS, launched_part
 from feint.config.train import TrainConfig
+from feint.device import card_count, local_device
+from feint.distributed import is_joined
 from feint.errors import InputError
-from feint.train.distributed.process_group import is_joined
-
-
-def uses_gpus(settings: TrainConfig) -> bool:
-    if settings.accelerator == "cuda" and not torch.cuda.is_available():
-        raise InputError("train.accelerator is cuda, but torch finds no GPU. Ask for one, or set it to cpu.")
-    return settings.accelerator != "cpu" and torch.cuda.is_available()
 
 
 def training_device(settings: TrainConfig) -> torch.device:
-    if not uses_gpus(settings):
-        return torch.device("cpu")
-    # With --gpus-per-task, each process sees only its own.
-    is_bound = "SLURM_GPUS_PER_TASK" in os.environ and torch.cuda.device_count() == 1
-    index = local_rank() if is_joined() and not is_bound else 0
-    if index >= torch.cuda.device_count():
+    """Unlike other stages' ranks, training's cannot share a card."""
+    is_bound = card_count() == 1 and any(os.environ.get(name) for name in BINDINGS) and is_joined()
+    if 0 < card_count() < settings.devices and not is_bound:
         raise InputError(
-            f"train.devices is {settings.devices}, but torch finds {torch.cuda.device_count()} GPUs here. "
+            f"train.devices is {settings.devices}, but torch finds {card_count()} GPUs here. "
             "Lower it, or set train.accelerator to cpu."
         )
-    return torch.device("cuda", index)
+    return local_device()
 
 
 def uses_bf16(settings: TrainConfig, device: torch.device) -> bool:

@@ -1,19 +1,17 @@
 """One of the ranks that `launch` starts. It leaves its failure in a file, for the parent to report once."""
 
 import os
+import pickle
 import signal
 import sys
 import threading
 import traceback
 from pathlib import Path
 
-from feint.config.fields import build
-from feint.config.recipe import Recipe
+from feint.distributed import joined
 from feint.errors import InputError
-from feint.files import read_json
 from feint.process import tune_process
-from feint.train.distributed.launch import RECIPE
-from feint.train.distributed.process_group import joined
+from feint.train.distributed.launch import TASK
 from feint.train.distributed.signals import TRY_AGAIN, Interrupted
 
 
@@ -22,11 +20,9 @@ def main(folder: Path) -> int:
     threading.Thread(target=_die_with_parent, daemon=True).start()
     report = folder / os.environ["RANK"]
     try:
-        from feint.train.fit import train_as_rank
-
-        recipe = build(Recipe, read_json(folder / RECIPE))
-        with joined(recipe.train, f"file://{folder}/meeting"):
-            train_as_rank(recipe)
+        settings, work, arguments = pickle.loads((folder / TASK).read_bytes())
+        with joined(settings, f"file://{folder}/meeting"):
+            report.with_suffix(".result").write_bytes(pickle.dumps(work(*arguments)))
     except Interrupted:
         return TRY_AGAIN
     except (InputError, OSError) as error:
