@@ -57,7 +57,7 @@ def diff(
 
     pair = Footage.open(a), Footage.open(b)
     from feint.tools.diff.comparing import Comparer, Statement
-    from feint.tools.diff.page import lines, write_page
+    from feint.tools.diff.side_by_side import lines, write_page
 
     comparer = Comparer(settings)
     statements = [Statement(text) for text in statement] or comparer.propose(action, count)
@@ -105,9 +105,9 @@ def benchmark(
     check_output(json, json_figures("mean_of_splits"), inputs=[records, frames])
     require_extra("cv2", "motion")
     from feint.llm import ChatClient
-    from feint.tools.diff.benchmark import run, tables
     from feint.tools.diff.comparing import Comparer
-    from feint.tools.diff.records import read_marked_frames, read_records
+    from feint.tools.diff.labelled_pairs import read_marked_frames, read_records
+    from feint.tools.diff.viddiffbench import run, tables
 
     pairs = read_records(records, videos or records.parent, split)
     marked = read_marked_frames(frames, pairs) if frames else {}

@@ -77,12 +77,12 @@ def train(
         overwrite: Replace the model in OUT.
     """
     _require_extra()
-    from feint.tools.motion import sources, training
+    from feint.tools.motion import clip_lists, training
 
     check_output(out, training.MODEL, overwrite=overwrite, inputs=[folder, test, videos])
     check_output(json, json_figures("validation_groups"), inputs=[folder, test])
-    clips = sources.read_clips(folder, videos, settings.group)
-    test_clips = sources.read_clips(test, videos, settings.group) if test else []
+    clips = clip_lists.read_clips(folder, videos, settings.group)
+    test_clips = clip_lists.read_clips(test, videos, settings.group) if test else []
     metrics = training.train(clips, test_clips, out, settings, compare)
     if json:
         write_json(json, metrics)

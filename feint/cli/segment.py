@@ -47,11 +47,11 @@ def train(
     _check(fps, needs_extra=True)
     inputs = [labels, videos, validation_ids, test_ids]
     check_output(json, json_figures('videos": \\{\n    "training'), inputs=inputs)
-    from feint.tools.segment.labels import read_labels
+    from feint.tools.segment.label_files import read_labels
     from feint.tools.segment.scoring import table
 
     read = read_labels(labels, label_column)
-    from feint.tools.folder import model_kind
+    from feint.tools.saving import model_kind
     from feint.tools.segment import training
 
     check_output(out, model_kind("segment"), overwrite=overwrite, inputs=inputs)
@@ -104,21 +104,21 @@ def predict(
         overwrite: Replace existing files.
     """
     _check(None, needs_extra=True)
-    from feint.tools.segment import outputs
+    from feint.tools.segment import writing
     from feint.tools.segment.encoders import ReadyFeatures
     from feint.tools.segment.model import load
-    from feint.tools.segment.sources import list_recordings
+    from feint.tools.segment.recordings import list_recordings
 
     loaded = load(model, trust_model)
     paths = list_recordings(videos, features=isinstance(loaded.encoder, ReadyFeatures))
-    files = outputs.plan(out, list(paths))
+    files = writing.plan(out, list(paths))
     for file in files:
-        check_output(file, outputs.KINDS[file.suffix.lower()], overwrite=overwrite, inputs=videos)
+        check_output(file, writing.KINDS[file.suffix.lower()], overwrite=overwrite, inputs=videos)
     predictions = dict(loaded.predict(paths, cache))
     for file, names in files.items():
-        outputs.write(file, {name: predictions[name] for name in names})
+        writing.write(file, {name: predictions[name] for name in names})
     if not files:
-        print(outputs.as_csv(predictions), end="")
+        print(writing.as_csv(predictions), end="")
 
 
 def score(
@@ -146,7 +146,7 @@ def score(
     check_output(json, json_figures("background"), inputs=[truth, predicted, ids])
     from feint.tools.segment.comparison import score_files
     from feint.tools.segment.scoring import table
-    from feint.tools.segment.timeline import BACKGROUND
+    from feint.tools.segment.segments import BACKGROUND
 
     figures = score_files(truth, predicted, {BACKGROUND, *background}, fps, ids, label_column)
     if json:

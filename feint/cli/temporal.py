@@ -32,7 +32,7 @@ def train(
         overwrite: Replace the model in OUT.
     """
     check_output(json, FIGURES)
-    from feint.tools.folder import model_kind
+    from feint.tools.saving import model_kind
     from feint.tools.temporal import frames, model, uses
 
     check_output(out, model_kind(model.TOOL), overwrite=overwrite, inputs=[videos])

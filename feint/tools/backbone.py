@@ -19,7 +19,7 @@ from feint.hub import model_folder
 from feint.models.encoder import weights_digest
 from feint.models.io.folder import write_weights
 from feint.records import Clip, Unreadable
-from feint.tools.folder import load_weights
+from feint.tools.saving import load_weights
 
 WEIGHTS = "encoder.safetensors"
 SMALLEST_SIZE = 96

@@ -7,7 +7,7 @@ from feint.data.annotations.ids import read_ids
 from feint.data.annotations.reader import read_annotations
 from feint.errors import InputError
 from feint.records import Annotation, Clip
-from feint.tools.segment.labels import read_labels
+from feint.tools.segment.label_files import read_labels
 
 HEADER = ["Video", "Caption", "Start", "End"]
 

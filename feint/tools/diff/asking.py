@@ -10,7 +10,7 @@ import numpy as np
 
 from feint.data.pictures import data_url
 from feint.llm import Reply
-from feint.tools.diff.chat import Parts, VisionChat
+from feint.tools.diff.vision_chat import Parts, VisionChat
 
 Prediction = Literal["a", "b", "c"]
 

@@ -17,10 +17,10 @@ from feint.models.io.loading import load
 from feint.progress import note
 from feint.tools.diff import localising, measures, planning
 from feint.tools.diff.asking import Opinion, Prediction, Shown, ask
-from feint.tools.diff.chat import VisionChat
 from feint.tools.diff.footage import Footage
 from feint.tools.diff.planning import Stage
 from feint.tools.diff.reading import Reader
+from feint.tools.diff.vision_chat import VisionChat
 from feint.tools.diff.wording import Reading, is_about_motion, names_a_phase
 
 MEASURED_PROPOSALS = ("the movement is faster", "the action takes longer", "the range of motion is larger")

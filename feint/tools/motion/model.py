@@ -15,10 +15,10 @@ from feint.errors import InputError
 from feint.files import read_json, write_json
 from feint.models.io.folder import write_weights
 from feint.progress import track
-from feint.tools.folder import load_weights
 from feint.tools.motion.fusion import Fuser
 from feint.tools.motion.networks import STREAMS, StackedFlow, Stream
 from feint.tools.motion.snippets import Sampling, Snippets, mirrored
+from feint.tools.saving import load_weights
 
 FORMAT = "feint-motion"
 VERSION = 1

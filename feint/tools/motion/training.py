@@ -22,12 +22,12 @@ from feint.progress import note
 from feint.records import Clip
 from feint.tools.labelled import Labelled
 from feint.tools.loop import minimise
+from feint.tools.motion.clip_lists import check_test_clips, split_by_group
 from feint.tools.motion.fusion import Fuser, cross_fitted
 from feint.tools.motion.model import Design, MotionModel
 from feint.tools.motion.networks import STREAMS, Stream, check_backbone
 from feint.tools.motion.playback import frame_edges, frame_rate
 from feint.tools.motion.snippets import Sampling, Snippets
-from feint.tools.motion.sources import check_test_clips, split_by_group
 
 MIN_STEPS_PER_EPOCH = 4
 MIN_SIZE = 64

@@ -6,9 +6,9 @@ from typing import Any
 
 from feint.errors import InputError
 from feint.progress import note
-from feint.tools.segment.labels import Labels, listed_videos, read_labels
+from feint.tools.segment.label_files import Labels, listed_videos, read_labels
 from feint.tools.segment.scoring import Runs, score
-from feint.tools.segment.timeline import BACKGROUND, flatten
+from feint.tools.segment.segments import BACKGROUND, flatten
 
 LENGTH_TOLERANCE = 0.01
 """Feature extractors gain or lose a frame or two; more than this share means another video or rate."""

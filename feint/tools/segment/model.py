@@ -14,12 +14,12 @@ from feint.errors import InputError
 from feint.files import remove
 from feint.journal import cache_folder
 from feint.models.io.folder import write_weights
-from feint.tools.folder import load_weights, reading, writing
+from feint.tools.saving import load_weights, reading, writing
 from feint.tools.segment.classifiers import class_probabilities
 from feint.tools.segment.encoders import Encoder, restore_encoder
 from feint.tools.segment.pooling import Pooling
+from feint.tools.segment.segments import Segment
 from feint.tools.segment.smoothing import Smoother
-from feint.tools.segment.timeline import Segment
 from feint.tools.segment.windows import Windows
 
 TOOL, POOLING, TREES = "segment", "pooling.safetensors", "trees.json"

@@ -13,7 +13,7 @@ from torch.nn import functional
 from feint.config.segment import SegmentConfig
 from feint.models.backbones.internvideo2 import POOLING_HEADS, PoolingHead
 from feint.tools.loop import minimise
-from feint.tools.segment.timeline import Segment
+from feint.tools.segment.segments import Segment
 from feint.tools.segment.windows import Windows
 from feint.tools.stopping import BestWeights
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from feint.tools.segment.timeline import BACKGROUND, Segment
+from feint.tools.segment.segments import BACKGROUND, Segment
 
 OVERLAPS = (0.1, 0.25, 0.3, 0.5)
 _ROUNDING = 1e-9  # decimal times such as 0.1 and 0.3 must not miss a threshold that they meet exactly

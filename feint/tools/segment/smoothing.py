@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from feint.config.segment import Smoothing
-from feint.tools.segment.timeline import Segment
+from feint.tools.segment.segments import Segment
 
 MIN_RUN_SECONDS = 0.5
 DEFAULT_PENALTY = 1.0

@@ -11,7 +11,6 @@ from feint.config.segment import SegmentConfig, Smoothing
 from feint.errors import InputError
 from feint.progress import note, track
 from feint.tools.arrays import is_feature_file
-from feint.tools.segment import sources
 from feint.tools.segment.classifiers import (
     Classifier,
     Examples,
@@ -21,12 +20,13 @@ from feint.tools.segment.classifiers import (
     gather_examples,
 )
 from feint.tools.segment.encoders import Encoder, open_encoder
-from feint.tools.segment.labels import Labels, listed_videos
+from feint.tools.segment.label_files import Labels, listed_videos
 from feint.tools.segment.model import Segmenter
 from feint.tools.segment.pooling import UNKNOWN, Pooling, Recording, finetune, first_pooling
+from feint.tools.segment.recordings import find_recordings, fitted_labels, hold_out, ready_features
 from feint.tools.segment.scoring import score
+from feint.tools.segment.segments import labels_at
 from feint.tools.segment.smoothing import DEFAULT_PENALTY, Smoother, count_transitions
-from feint.tools.segment.timeline import labels_at
 from feint.tools.segment.windows import Windows
 
 PENALTIES = (DEFAULT_PENALTY, 2.0, 0.0, 4.0, 8.0, 16.0, 32.0, 64.0)
@@ -60,9 +60,7 @@ def split(
     """The keys of the training, validation and test videos."""
     test = listed_videos(test_ids, labels) if test_ids else set()
     rest = labels.keys() - test
-    validation = (
-        listed_videos(validation_ids, labels) if validation_ids else sources.hold_out(labels, rest, share)
-    )
+    validation = listed_videos(validation_ids, labels) if validation_ids else hold_out(labels, rest, share)
     for key in sorted(validation & test):
         raise InputError(f"{validation_ids} and {test_ids} both list {key}. Keep it in one.")
     if not rest - validation:
@@ -80,17 +78,14 @@ def encode(
     trust: bool = False,
 ) -> Material:
     """Check every label against its recording, and only then run the encoder."""
-    paths = sources.find_recordings(labels, videos)
+    paths = find_recordings(labels, videos)
     ready = is_feature_file(next(iter(paths.values())))
     encoder = (
-        sources.ready_features(paths, labels, fps, settings)
+        ready_features(paths, labels, fps, settings)
         if ready
         else open_encoder(settings, list(paths.values()), trust)
     )
-    truth = {
-        key: sources.fitted_labels(labels[key], path, encoder.seconds(path), fps)
-        for key, path in paths.items()
-    }
+    truth = {key: fitted_labels(labels[key], path, encoder.seconds(path), fps) for key, path in paths.items()}
     _require_two_classes({run.label for key in parts[0] for run in truth[key]})
     store = encoder.cache(cache)
     windows = {

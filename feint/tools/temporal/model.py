@@ -15,7 +15,7 @@ from feint.models.io.folder import write_weights
 from feint.progress import note
 from feint.tools.arrays import is_feature_file
 from feint.tools.backbone import ImageBackbone, fitting_size, is_image_model
-from feint.tools.folder import load_weights, reading, writing
+from feint.tools.saving import load_weights, reading, writing
 from feint.tools.temporal.frames import frame_features
 from feint.tools.temporal.learning import Head, fit_head
 

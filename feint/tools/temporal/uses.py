@@ -67,7 +67,7 @@ def most_similar(
 
 def draw_embedding(path: Path, vectors: Sequence[np.ndarray], labels: Sequence[str]) -> None:
     """Each video as a point on the two principal components, coloured by its label if it has one."""
-    from feint.tools.pictures import colours, figure
+    from feint.tools.plots import colours, figure
 
     centred = np.stack(vectors) - np.mean(vectors, 0)
     directions = np.linalg.eigh(centred.T @ centred).eigenvectors

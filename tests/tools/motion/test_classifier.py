@@ -12,10 +12,10 @@ from benchmarks.motion_classes import write_directions
 from feint.cli import main
 from feint.errors import InputError
 from feint.tools.labelled import Labelled
+from feint.tools.motion.clip_lists import check_test_clips, read_clips, split_by_group
 from feint.tools.motion.fusion import Fuser
 from feint.tools.motion.networks import STREAMS
 from feint.tools.motion.snippets import Sampling, Snippets
-from feint.tools.motion.sources import check_test_clips, read_clips, split_by_group
 
 
 def touch(root, *names):

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from feint.errors import InputError
-from feint.tools.segment.labels import read_labels
+from feint.tools.segment.label_files import read_labels
 from feint.tools.segment.scoring import edit_score
-from feint.tools.segment.timeline import Segment, flatten, labels_at
+from feint.tools.segment.segments import Segment, flatten, labels_at
 
 
 @pytest.fixture

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from feint.tools.segment import outputs
-from feint.tools.segment.labels import read_labels
+from feint.tools.segment import writing
+from feint.tools.segment.label_files import read_labels
+from feint.tools.segment.segments import Segment
 from feint.tools.segment.smoothing import average_and_merge, count_transitions, viterbi
-from feint.tools.segment.timeline import Segment
 
 
 @given(st.integers(0, 1000), st.integers(1, 5), st.sampled_from([0, 0.5, 3]))
@@ -49,8 +49,8 @@ def test_a_short_run_joins_the_likelier_neighbour():
 def test_labels_stay_text_in_every_output(tmp_path):
     labels = ["=1+1", "'-x", "<b>a</b> --> &\n\nb", "$\\nonsense$", "background"]
     runs = [Segment(3600 * n, 3600 * (n + 1), label, 0.5) for n, label in enumerate(labels)]
-    for suffix in outputs.SUFFIXES:
-        outputs.write(tmp_path / f"out{suffix}", {"@v": runs})
+    for suffix in writing.SUFFIXES:
+        writing.write(tmp_path / f"out{suffix}", {"@v": runs})
     assert (tmp_path / "out.csv").read_text().splitlines()[1] == "'@v,0,3600,'=1+1,0.5"
     for name in ("out.csv", "out.json"):
         assert [run.label for run in read_labels(tmp_path / name)["@v"].segments][::2] == labels[::2]

@@ -12,10 +12,10 @@ from feint.data.rendered import COLOURS
 from feint.data.video.writer import write_video
 from feint.tools.segment import windows
 from feint.tools.segment.encoders import ClipEncoder, FrameEncoder, ReadyFeatures
-from feint.tools.segment.labels import Labels, read_labels
+from feint.tools.segment.label_files import Labels, read_labels
 from feint.tools.segment.pooling import Pooling, Recording, finetune, first_pooling
-from feint.tools.segment.sources import hold_out
-from feint.tools.segment.timeline import Segment
+from feint.tools.segment.recordings import hold_out
+from feint.tools.segment.segments import Segment
 from tests.tiny import FAMILIES, OFFICIAL, tiny_folder, tiny_model
 
 ORDERS = {"a": "012", "b": "201", "c": "120", "d": "021"}

@@ -7,8 +7,8 @@ from pathlib import Path
 from feint.errors import InputError
 from feint.files import write_json, write_text
 from feint.outputs import PICTURE, Kind
-from feint.tools.pictures import colours, figure
-from feint.tools.segment.timeline import BACKGROUND, Segment
+from feint.tools.plots import colours, figure
+from feint.tools.segment.segments import BACKGROUND, Segment
 from feint.tools.spreadsheet import csv_text
 
 COLUMNS = ("video", "start", "end", "label", "confidence")

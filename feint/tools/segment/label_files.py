@@ -11,7 +11,7 @@ from feint.data.annotations.reader import END_COLUMNS, START_COLUMNS
 from feint.data.annotations.tables import TABLE_SUFFIXES, Row, column_name, read_rows, read_text
 from feint.errors import InputError, suggestion
 from feint.tools.labelled import GROUP_COLUMNS, LABEL_COLUMNS
-from feint.tools.segment.timeline import BACKGROUND, Segment
+from feint.tools.segment.segments import BACKGROUND, Segment
 from feint.tools.spelling import one_spelling
 from feint.tools.spreadsheet import from_cell
 

@@ -10,8 +10,8 @@ from scipy.stats import binomtest
 from feint.llm import ChatClient
 from feint.progress import track
 from feint.tools.diff.comparing import Comparer, Difference, Statement
+from feint.tools.diff.labelled_pairs import Label, Record
 from feint.tools.diff.matching import match
-from feint.tools.diff.records import Label, Record
 
 _SWAPPED = {"a": "b", "b": "a"}
 

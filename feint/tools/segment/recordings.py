@@ -15,8 +15,8 @@ from feint.progress import note
 from feint.tools.arrays import feature_files, open_features
 from feint.tools.segment.comparison import LENGTH_TOLERANCE
 from feint.tools.segment.encoders import ReadyFeatures
-from feint.tools.segment.labels import FPS_ADVICE, Labels, name_key
-from feint.tools.segment.timeline import Segment, flatten
+from feint.tools.segment.label_files import FPS_ADVICE, Labels, name_key
+from feint.tools.segment.segments import Segment, flatten
 
 
 def list_recordings(sources: Sequence[Path], features: bool) -> dict[str, Path]:

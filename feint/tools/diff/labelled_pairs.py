@@ -15,7 +15,7 @@ from feint.tools.diff.footage import Footage
 _Embedded = BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value)
 
 
-class _Video(BaseModel):
+class _Footage(BaseModel):
     path: str
     fps_original: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     frames_trim: Annotated[list[int | None], Field(min_length=1, max_length=3)] | None = None
@@ -32,7 +32,7 @@ class _Record(BaseModel):
     action_description: str
     split: str = ""
     n_differences_open_prediction: Annotated[int, Field(ge=0)] | None = None
-    videos: Annotated[tuple[_Video, _Video], _Embedded]
+    videos: Annotated[tuple[_Footage, _Footage], _Embedded]
     differences_annotated: Annotated[dict[str, _Difference | None], _Embedded]
     differences_gt: Annotated[dict[str, Literal["a", "b", "c"] | None], _Embedded]
 
