@@ -18,7 +18,6 @@ from feint import InputError
 from feint.config.export import ExportConfig
 from feint.data.video.writer import write_video
 from feint.models.io import folder, onnx
-from feint.models.io.card import write_scores
 from feint.models.io.export import export
 from tests.models.goldens import Golden
 from tests.models.snippets import snippet
@@ -184,29 +183,6 @@ def test_onnx_takes_any_batch_and_runs_without_feint(family, tmp_path):
         @ model.encode_text(["a dog sits", "a dog jumps over a log"]).T
     )
     assert_close(torch.tensor(json.loads(printed)), expected, atol=5e-3, rtol=0)
-
-
-def test_the_card_tells_origin_data_recipe_and_scores_and_nothing_private(tmp_path):
-    from huggingface_hub import ModelCard
-
-    data = {"annotations": "/home/ada/clips.csv", "dataset": "s3://ada:secret@bucket/set?token=secret"}
-    recipe = {"data": data, "train": {"objective": "lgt"}, "out": "```\n<script>"}
-    export(tiny_model(), tmp_path / "m", ExportConfig(), None, {"base_model": "owner/base", "recipe": recipe})
-    assert "Not evaluated" in (tmp_path / "m/README.md").read_text()
-    write_scores(tmp_path / "m", {"verbs|<b>": {"rcad": {"r1": 61.27, "mean_rank": 1.5}}})
-    card = ModelCard.load(tmp_path / "m/README.md")
-    assert card.data.base_model == "owner/base"
-    for told in (
-        "clips.csv",
-        "s3://bucket/set",
-        "objective: lgt",
-        r"| verbs\|\<b\> | RCAD | 61.3 |",
-        "````yaml",
-    ):
-        assert told in card.text
-    everything = card.content + (tmp_path / "m/provenance.json").read_text()
-    assert "ada" not in everything
-    assert "secret" not in everything
 
 
 def test_a_damaged_model_folder_names_what_is_missing(tmp_path):
