@@ -24,6 +24,11 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
+def counted(count: int, one: str, many: str = "") -> str:
+    """`1 clip`, `1,200 clips`."""
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
 def span(seconds: float) -> str:
     """A length of time, as exact as is worth reading."""
     if seconds < 90:

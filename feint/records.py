@@ -37,6 +37,9 @@ class Annotation:
     split: str = ""
     label: str = ""
     """The clip's class, as the user spells it."""
+    paraphrases: tuple[str, ...] = ()
+    origins: tuple[str, ...] = ()
+    """For each counterfactual, how it came about on the review page: accepted, edited or written."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +51,8 @@ class Question:
     counterfactuals: tuple[str, ...]
     aspect: str = ""
     """What the counterfactuals change, where the benchmark says (VITATECS)."""
+    paraphrases: tuple[str, ...] = ()
+    """The true caption in other words."""
 
 
 @dataclass(frozen=True, slots=True)

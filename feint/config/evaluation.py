@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from feint.config.fields import require_at_least
+from feint.config.fields import incidental, require_at_least
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,6 +14,8 @@ class EvalConfig:
     """Test only on the clips that the annotations mark as train, validation or test."""
     dual_softmax: bool = False
     """Also report retrieval after dual-softmax rescoring, which needs all test queries at once."""
+    right_answers: Literal["auto", "shared", "own"] = "auto"
+    """In retrieval: all clips that share a caption, or only its own. auto is own for published benchmarks."""
     frame_controls: bool = True
     """Also answer the questions from shuffled frames and from one frame, which can triple the encoding."""
     language_model: str | None = None
@@ -22,7 +24,7 @@ class EvalConfig:
     """The most captions whose action and object are swapped for the sensitivity analysis; 0 skips it."""
     text_encoder: str | None = None
     """A sentence-transformers model, by name or folder, to show beside the text side of that analysis."""
-    batch_size: int = 8
+    batch_size: int = incidental(8)
     """Clips encoded at once. Lower it if memory runs out."""
 
     def __post_init__(self) -> None:

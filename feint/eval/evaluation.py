@@ -13,7 +13,7 @@ from feint.errors import InputError
 from feint.eval.benchmark import Benchmark, Embeddings
 from feint.eval.encoding import FRAME_CONTROLS, Encoded, Job, encode_clips, encode_texts
 from feint.eval.figures import as_json, compared
-from feint.eval.protocol import describe_model, describe_set
+from feint.eval.protocol import describe_model, describe_retrieval, describe_set
 from feint.eval.ranks import finite
 from feint.eval.rcad import Likelihoods
 from feint.eval.results import Results, SetResult
@@ -153,6 +153,7 @@ def _score(
 
     figures = compared({label: result.figures for label, result in scored.items()})
     protocol = describe_set(benchmark.samples, test.missing, test.clips.left_out)
+    protocol |= describe_retrieval(benchmark.own_clip_only, benchmark.published)
     protocol |= {"language_model": config.language_model, "text_encoder": config.text_encoder}
     for label, model in models.items():
         seen = describe_model(benchmark.samples, model.preprocessing.frames, model.trained_on)

@@ -33,12 +33,19 @@ def as_json(figures: Figures) -> Figures:
 
 
 def compared(models: dict[str, Figures]) -> dict[str, Figures]:
-    """Each model's figures as JSON; all but the first also get their `difference` from the first."""
-    (first, baseline), *others = models.items()
-    return {first: as_json(baseline)} | {
-        label: as_json(figures | {"difference": {"against": first} | difference(figures, baseline)})
-        for label, figures in others
-    }
+    """Each model's figures as JSON. All but the first also get their `difference` from the first.
+
+    The last also gets `difference_from` each model in between, by label.
+    """
+    first, *others = models
+
+    def change(label: str, against: str) -> Figures:
+        return {"against": against} | difference(models[label], models[against])
+
+    changes: dict[str, Figures] = {label: {"difference": change(label, first)} for label in others}
+    if between := others[:-1]:
+        changes[others[-1]]["difference_from"] = {label: change(others[-1], label) for label in between}
+    return {label: as_json(figures | changes.get(label, {})) for label, figures in models.items()}
 
 
 class Figure(NamedTuple):

@@ -38,6 +38,14 @@ def describe_set(found: Sequence[Sample], missing: Mapping[Clip, str], left_out:
     }
 
 
+def describe_retrieval(own_clip_only: bool, published: str) -> Figures:
+    """Which clips count as right answers for a caption."""
+    if not own_clip_only:
+        return {"right_answers": "every clip that has the caption"}
+    whose = f"the published protocol of {published}" if published else "the published benchmarks' protocol"
+    return {"right_answers": f"only the caption's own clip, as in {whose}"}
+
+
 def describe_model(found: Sequence[Sample], frames: int, trained_on: Collection[str] | None) -> Figures:
     """How a model saw the clips. `overlap` counts those whose video it was trained on, if that is known."""
     seen = {video_key(video) for video in trained_on or ()}

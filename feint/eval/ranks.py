@@ -73,7 +73,7 @@ def text_to_video_ranks(scores: Any, owners: Any) -> np.ndarray:
         scores: (captions, clips), higher is better.
         owners: (captions,) index of each caption's clip.
     """
-    return _ranking(finite(scores), as_array(owners)).ranks
+    return _ranks(finite(scores), as_array(owners))
 
 
 def video_to_text_ranks(scores: Any, owners: Any) -> np.ndarray:
@@ -83,11 +83,11 @@ def video_to_text_ranks(scores: Any, owners: Any) -> np.ndarray:
     """
     order, queries, starts = _groups(as_array(owners))
     best = np.maximum.reduceat(finite(scores)[order], starts)  # (groups, clips)
-    return _ranking(best.T[queries], np.arange(len(queries))).ranks
+    return _ranks(best.T[queries], np.arange(len(queries)))
 
 
 def retrieval_rankings(
-    texts: Any, videos: Any, owners: Any, dual_softmax_scale: float | None = None
+    texts: Any, videos: Any, owners: Any, dual_softmax_scale: float | None = None, wordings: Any = None
 ) -> tuple[Ranking, Ranking]:
     """Text-to-video and video-to-text rankings from embeddings, without ever holding all the scores.
 
@@ -96,17 +96,27 @@ def retrieval_rankings(
         videos: (clips, D) unit-length embeddings.
         owners: (captions,) index of each caption's clip.
         dual_softmax_scale: If given, scores are multiplied by it and then by their softmax over the queries.
+        wordings: (captions,) ids, equal where captions read the same. Every clip with a wording is then a
+            right answer for it, and the best right answer is ranked among the wrong ones. Without them only
+            a caption's own clip is right, as in the published benchmarks.
     """
     texts, videos = finite(texts, "The text embeddings"), finite(videos, "The video embeddings")
     owners = as_array(owners)
-    order, queries, starts = _groups(owners)
+    wordings = np.arange(len(owners)) if wordings is None else as_array(wordings)
+    clips_of = _Relation(wordings, owners)
     to_video = [
-        _ranking(scores, owners[rows]) for rows, scores in _score_blocks(texts, videos, dual_softmax_scale)
+        _among(_take_best(scores, *clips_of[wordings[rows]]), scores)
+        for rows, scores in _score_blocks(texts, videos, dual_softmax_scale)
     ]
-    to_text = [
-        _ranking(np.maximum.reduceat(scores, starts, axis=1), rows)
-        for rows, scores in _score_blocks(videos[queries], texts[order], dual_softmax_scale)
-    ]
+
+    order, _, starts = _groups(_caption_groups(owners, wordings))
+    wordings_of, columns_of = _Relation(owners, wordings), _Relation(wordings[order], np.arange(len(order)))
+    queries, to_text = np.unique(owners), []
+    for rows, scores in _score_blocks(videos[queries], texts[order], dual_softmax_scale):
+        query, wording = wordings_of[queries[rows]]
+        pair, column = columns_of[wording]
+        truth = _take_best(scores, query[pair], column)
+        to_text.append(_among(truth, np.maximum.reduceat(scores, starts, axis=1)))
     return joined(to_video), joined(to_text)
 
 
@@ -124,9 +134,46 @@ def distinct_rows(embeddings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return embeddings[np.unique(inverse, return_index=True)[1]], inverse
 
 
-def _ranking(scores: np.ndarray, answers: np.ndarray) -> Ranking:
-    truth = scores[np.arange(len(scores)), answers][:, None]
-    return Ranking(np.count_nonzero(scores >= truth, axis=1), np.count_nonzero(scores == truth, axis=1) > 1)
+class _Relation:
+    """Pairs of a key and an item. Indexed by keys, it gives their pairs: the key's place, and the item."""
+
+    def __init__(self, keys: np.ndarray, items: np.ndarray) -> None:
+        order = np.lexsort((items, keys))
+        keys, items = keys[order], items[order]
+        new = np.append(True, (keys[1:] != keys[:-1]) | (items[1:] != items[:-1]))
+        self._keys, self._items = keys[new], items[new]
+
+    def __getitem__(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        first = self._keys.searchsorted(keys)
+        counts = self._keys.searchsorted(keys, "right") - first
+        places = np.repeat(np.arange(len(keys)), counts)
+        return places, self._items[np.arange(len(places)) + (first - counts.cumsum() + counts)[places]]
+
+
+def _caption_groups(owners: np.ndarray, wordings: np.ndarray) -> np.ndarray:
+    """Each caption's group. Clips with the very same wordings make one group, and so one wrong answer."""
+    order, _, starts = _groups(owners)
+    numbers: dict[frozenset[int], int] = {}
+    groups = np.empty(len(owners), np.int64)
+    for own in np.split(order, starts[1:]):
+        groups[own] = numbers.setdefault(frozenset(wordings[own].tolist()), len(numbers))
+    return groups
+
+
+def _take_best(scores: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Each row's best score among its right answers, which are struck out of `scores`."""
+    best = np.maximum.reduceat(scores[rows, columns], rows.searchsorted(np.arange(len(scores))))
+    scores[rows, columns] = -np.inf
+    return best
+
+
+def _among(truth: np.ndarray, wrong: np.ndarray) -> Ranking:
+    truth = truth[:, None]
+    return Ranking(1 + np.count_nonzero(wrong >= truth, axis=1), (wrong == truth).any(axis=1))
+
+
+def _ranks(scores: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    return np.count_nonzero(scores >= scores[np.arange(len(scores)), answers][:, None], axis=1)
 
 
 def _groups(owners: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -151,7 +198,7 @@ def _score_blocks(
         totals = sum(np.exp(scaled(rows) - scale).sum(axis=0) for rows in blocks)
     for rows in blocks:
         if scale is None:
-            scores = queries[rows] @ distinct.T
+            scores = (queries[rows] @ distinct.T).astype(np.result_type(queries, np.float32), copy=False)
         else:
             scores = scaled(rows)
             scores *= np.exp(scores - scale) / totals

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from feint.data.annotations.ids import video_key
-from feint.eval.bootstrap import Bootstrap
+from feint.eval.bootstrap import PERCENT, Bootstrap, Limits
 from feint.eval.controls.text_only import blind_scores
 from feint.eval.figures import Figures
 from feint.eval.ranks import rcad_ranking, rcad_ranks
@@ -19,8 +19,8 @@ OUTCOMES = (*(f"r{k}" for k in RECALLS), "mean_rank")
 WRONG_VIDEOS = 256
 """The wrong-video control averages over this many clips, or over all if there are fewer."""
 LISTED_ASPECTS = 50
-LISTED_VERBS = 16
-MIN_VERB_VIDEOS = 5
+LISTED_VERBS = 30
+MIN_VERB_VIDEOS = 3
 
 Likelihoods = Callable[[Sequence[str]], Mapping[str, float]]
 """A language model's score for each of some texts."""
@@ -71,13 +71,19 @@ class QuestionSet:
         controls |= {name: _outcomes(rcad_ranks(other, self.counts)) for name, other in altered.items()}
 
         def of(rows: np.ndarray | slice, bootstrap: Bootstrap) -> Figures:
-            figures: Figures = _means(bootstrap, _outcomes(ranks[rows]))
+            limits = [*[PERCENT] * len(RECALLS), (1, self.counts[rows].max())]
+            figures: Figures = _means(bootstrap, _outcomes(ranks[rows]), limits)
             figures |= {
-                "median_rank": bootstrap.median(ranks[rows]),
+                "median_rank": bootstrap.median(ranks[rows], limits[-1]),
                 "questions": len(ranks[rows]),
                 "ties": int(tied[rows].sum()),
-                "controls": {name: _means(bootstrap, values[:, rows]) for name, values in controls.items()},
+                "controls": {},
             }
+            for name, values in controls.items():
+                own = values[:, rows]
+                # Chance depends on the number of candidates alone, so no unseen video can take it further.
+                known = list(zip(own.min(axis=1), own.max(axis=1), strict=True))
+                figures["controls"][name] = _means(bootstrap, own, known if name == "chance" else limits)
             lead = {name: figures["r1"] - control["r1"] for name, control in figures["controls"].items()}
             return figures | {"r1_over": lead}
 
@@ -85,7 +91,7 @@ class QuestionSet:
         if self._aspects:
             figures["aspects"] = {aspect: of(*group) for aspect, group in self._aspects.items()}
         figures["verbs"] = {
-            verb: {"r1": bootstrap.mean(100 * (ranks[rows] == 1)), "questions": len(rows)}
+            verb: {"r1": bootstrap.percent(ranks[rows] == 1), "questions": len(rows)}
             for verb, (rows, bootstrap) in self._verbs.items()
         }
         return figures
@@ -145,5 +151,5 @@ def _guessed(best: np.ndarray, worst: np.ndarray) -> np.ndarray:
     return np.array([*recalls, (best + worst) / 2])
 
 
-def _means(bootstrap: Bootstrap, outcomes: np.ndarray) -> Figures:
-    return {name: bootstrap.mean(values) for name, values in zip(OUTCOMES, outcomes, strict=True)}
+def _means(bootstrap: Bootstrap, outcomes: np.ndarray, limits: Sequence[Limits]) -> Figures:
+    return dict(zip(OUTCOMES, map(bootstrap.mean, outcomes, limits), strict=True))

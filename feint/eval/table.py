@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from feint.eval.figures import Figure, Figures, look_up
 from feint.eval.verdict import cautions, findings
+from feint.progress import counted
 
 _FLOORS = {"text_only": "text only", "language_model": "language model", "chance": "chance"}
 _CONTROLS = {
@@ -71,15 +72,21 @@ def sections(models: Mapping[str, Figures]) -> list[Section]:
     if rcad := first.get("rcad"):
         earned = [k for k in (2, 3) if rcad["controls"]["chance"][f"r{k}"] < 100]  # a pair cannot miss R@2
         rows = [*with_controls("R@1", "rcad"), *further("rcad", *earned)]
-        table.append(Section(f"RCAD, {rcad['questions']:,} questions", rows))
+        table.append(Section(f"RCAD, {counted(rcad['questions'], 'question')}", rows))
         rows = [
             found
             for aspect, own in rcad.get("aspects", {}).items()
             for found in with_controls(f"{aspect} ({own['questions']:,})", "rcad", "aspects", aspect)
         ]
         table += [Section("RCAD R@1 by aspect", rows, is_detail=True)] * bool(rows)
+    if reworded := first.get("paraphrase"):
+        rows = [
+            *row("R@1, reworded", "paraphrase", "r1"),
+            *row("R@1, as first worded", "paraphrase", "own_r1"),
+        ]
+        table.append(Section(f"Paraphrases, {counted(reworded['questions'], 'question')}", rows))
     return table + [
-        Section(f"{title}, {first[key]['queries']:,} queries", further(key, 1, 5, 10))
+        Section(f"{title}, {counted(first[key]['queries'], 'query', 'queries')}", further(key, 1, 5, 10))
         for key, title in _DIRECTIONS.items()
         if key in first
     ]

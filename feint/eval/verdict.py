@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from feint.eval.figures import Figure, Figures, look_up
+from feint.progress import counted
 
 MIN_VIDEOS = 20
-"""With fewer videos to resample, intervals come out too narrow to conclude from."""
+"""Fewer videos than this say little about a model's use, whatever their figures."""
 LARGE_SHARE = 0.02
 """Ties or overlap beyond this share can move a figure as much as finetuning does."""
 
@@ -16,139 +17,225 @@ _FLOORS = {
     "language_model": "by a language model",
     "wrong_video": "with the wrong video",
 }
+_DIRECTIONS = {"t2v": "finds the clip for a caption", "v2t": "finds the caption for a clip"}
 
 
 class Finding(NamedTuple):
     tone: Literal["good", "bad", "unclear", "plain"]
     headline: str
     detail: str
+    topic: str = ""
+    """Where the advice depends on it, what the finding is about, such as `wording`."""
 
 
 def findings(models: Mapping[str, Figures]) -> list[Finding]:
     """The main finding first. They concern the last model, against the first if there are several."""
+    *others, name = models
+    figures = models[name]
+    if figures["protocol"]["videos"] < MIN_VIDEOS:
+        return [_too_few(figures)]
+    found = comparison(models, others[0]) if others else [*_unfair(name, figures)]
+    found += [finding for other in others[1:] for finding in _gain(name, _change(figures, other), figures)]
+    return found + abilities(name, figures)
+
+
+def comparison(models: Mapping[str, Figures], other: str) -> list[Finding]:
+    """The last model against another. The first finding says whether it is better, from one interval."""
     *_, name = models
-    label, figures = f'"{name}"', models[name]
-    if (videos := figures["protocol"]["videos"]) < MIN_VIDEOS:
-        detail = f"The intervals need at least {MIN_VIDEOS} videos to be trusted, and this set has {videos}."
-        return [Finding("unclear", "There are too few videos to conclude anything.", detail)]
-    found = [
-        _gain(label, figures),
-        _grounding(label, figures),
-        _order(label, figures),
-        _retrieval(label, figures),
+    figures, change = models[name], _change(models[name], other)
+    if figures["protocol"]["videos"] < MIN_VIDEOS:
+        return [_too_few(figures)]
+    return [
+        *_unfair(name, figures),
+        *_gain(name, change, figures),
+        *_retrieval(name, change, figures),
+        *_paraphrases(name, change, figures),
     ]
-    if (overlap := figures["protocol"].get("overlap")) and overlap > LARGE_SHARE * figures["protocol"][
-        "clips_found"
-    ]:
-        detail = "What follows may come from remembering them. Test on other videos."
-        found.insert(0, Finding("bad", f"This is no fair test: {label} was trained on these clips.", detail))
-    return [finding for finding in found if finding]
+
+
+def abilities(name: str, figures: Figures) -> list[Finding]:
+    """What one model can do, whatever the others can."""
+    if figures["protocol"]["videos"] < MIN_VIDEOS:
+        return []
+    found = [*_grounding(name, figures), *_order(name, figures)]
+    if "difference" in figures:
+        return found
+    if to_video := figures.get("t2v"):
+        headline = f'"{name}" ranks a right clip first for {to_video["r1"]:.1f}% of the captions.'
+        found.append(Finding("plain", headline, f"Chance is {to_video['chance_r1']:.2g}%."))
+    if reworded := figures.get("paraphrase"):
+        headline = (
+            f'"{name}" prefers a reworded true caption to the false ones {reworded["r1"]:.1f}% of the time.'
+        )
+        found.append(Finding("plain", headline, f"As first worded, it is {reworded['own_r1']:.1f}%."))
+    return found
+
+
+def main_task(figures: Figures) -> str:
+    """The task by which a set judges a model. It depends on the set alone, never on the scores."""
+    if "rcad" in figures:
+        return "rcad"
+    # Where many clips share a few captions, there are few distinct captions to learn anything from.
+    return "v2t" if 2 * figures["t2v"]["resampled"] < figures["v2t"]["resampled"] else "t2v"
+
+
+def is_unfair(figures: Figures) -> bool:
+    protocol = figures["protocol"]
+    return bool(protocol.get("overlap")) and protocol["overlap"] > LARGE_SHARE * protocol["clips_found"]
 
 
 def cautions(models: Mapping[str, Figures]) -> Iterator[str]:
     """What makes the figures incomparable with others, or too good."""
-    protocol = next(iter(models.values()))["protocol"]
+    first = next(iter(models.values()))
+    protocol = first["protocol"]
     if not protocol.get("complete", True):
         yield (
             f"only {protocol['clips_found']:,} of {protocol['clips_expected']:,} clips were found. These "
             "figures are not those of the whole set, and a smaller gallery is easier."
         )
+    if protocol.get("chose_checkpoint"):
+        yield "these are the validation clips, which chose the checkpoint. That flatters the trained model."
     if "train" in protocol.get("splits", ()):
         yield "some of these clips are marked as train. To leave them out, set split to test."
+    if "t2v" in first and protocol.get("right_answers", "").startswith("only"):
+        yield f"in retrieval, the right answer is {protocol['right_answers']}."
     for label, figures in models.items():
         if overlap := figures["protocol"].get("overlap"):
             yield f'"{label}" was trained on {overlap:,} of these clips, which flatters it.'
         if (rcad := figures.get("rcad")) and rcad["ties"] > LARGE_SHARE * rcad["questions"]:
             yield (
-                f'"{label}" ties the true caption with a false one in {rcad["ties"]:,} questions, which '
-                "count as wrong. The captions may be equal, or differ only past its token limit."
+                f'"{label}" ties the true caption with a false one in {counted(rcad["ties"], "question")}. '
+                "A tie counts as wrong. The captions may be equal, or differ only past its token limit."
             )
 
 
-def _baseline(figures: Figures) -> str:
-    return '"{}"'.format(figures["difference"]["against"])
+def _change(figures: Figures, other: str) -> Figures:
+    return figures.get("difference_from", {}).get(other) or figures["difference"]
 
 
 def _points(change: Figure) -> str:
     return f"{change.number(signed=True)} points {change.bounds()}"
 
 
-def _gain(label: str, figures: Figures) -> Finding | None:
-    if not (gain := look_up(figures, "difference", "rcad", "r1")):
-        return None
-    other = _baseline(figures)
-    detail = f"RCAD R@1 changes by {_points(gain)}, to {figures['rcad']['r1']:.1f}."
+def _too_few(figures: Figures) -> Finding:
+    detail = (
+        f"A verdict needs at least {MIN_VIDEOS} videos, and this set has {figures['protocol']['videos']}."
+    )
+    return Finding("unclear", "There are too few videos to conclude anything.", detail, "few videos")
+
+
+def _unfair(name: str, figures: Figures) -> Iterator[Finding]:
+    if is_unfair(figures):
+        detail = "What follows may come from remembering them. Test on other videos."
+        yield Finding("bad", f'This is no fair test: "{name}" was trained on these clips.', detail, "overlap")
+
+
+def _gain(name: str, change: Figures, figures: Figures) -> Iterator[Finding]:
+    if not (gain := look_up(change, "rcad", "r1")):
+        return
+    label, other, rcad = f'"{name}"', f'"{change["against"]}"', figures["rcad"]
+    right, before = (round(r1 * rcad["questions"] / 100) for r1 in (rcad["r1"], rcad["r1"] - gain.value))
+    detail = (
+        f"It gets {right:,} of {counted(rcad['questions'], 'question')} right, against {before:,}: "
+        f"{_points(gain)}."
+    )
     if gain.sign == 0:
-        return Finding(
-            "unclear", f"No clear difference between {label} and {other} at telling actions apart.", detail
-        )
+        headline = f"No clear difference between {label} and {other} at telling actions apart."
+        yield Finding("unclear", headline, detail, "noise")
+        return
     if gain.sign < 0:
-        return Finding("bad", f"{label} tells actions apart worse than {other}.", detail)
-    blind = look_up(figures, "difference", "rcad", "controls", "wrong_video", "r1")
-    seen = look_up(figures, "difference", "rcad", "r1_over", "wrong_video")
+        yield Finding("bad", f"{label} tells actions apart worse than {other}.", detail, "loss")
+        return
+    blind = look_up(change, "rcad", "controls", "wrong_video", "r1")
+    seen = look_up(change, "rcad", "r1_over", "wrong_video")
     assert blind and seen
     detail += f" With the wrong video it changes by {_points(blind)},"
     detail += f" which leaves {_points(seen)} that need the right one."
+    higher = f"{label} scores higher than {other}"
     if blind.sign > 0 and blind.value > gain.value / 2:
-        return Finding("bad", f"{label} scores higher than {other}, but mostly from the wording.", detail)
-    if seen.sign <= 0:
-        return Finding(
-            "unclear", f"{label} scores higher than {other}, but that may come from the wording.", detail
-        )
-    source = "partly from the wording" if blind.sign > 0 else "and the gain comes from the video"
-    return Finding("good", f"{label} tells actions apart better than {other}, {source}.", detail)
+        yield Finding("bad", f"{higher}, but mostly from the wording.", detail, "wording")
+    elif seen.sign <= 0:
+        yield Finding("unclear", f"{higher}, but that may come from the wording.", detail, "wording")
+    else:
+        source = "partly from the wording" if blind.sign > 0 else "and the gain comes from the video"
+        yield Finding("good", f"{label} tells actions apart better than {other}, {source}.", detail)
 
 
-def _grounding(label: str, figures: Figures) -> Finding | None:
+def _retrieval(name: str, change: Figures, figures: Figures) -> Iterator[Finding]:
+    if "t2v" not in figures:
+        return
+    for direction in sorted(_DIRECTIONS, key=lambda direction: direction != main_task(figures)):
+        gain = look_up(change, direction, "r1")
+        assert gain
+        does, other = f'"{name}" {_DIRECTIONS[direction]}', f'"{change["against"]}"'
+        now, before = figures[direction]["r1"], figures[direction]["r1"] - gain.value
+        detail = f"It does {now:.1f}% of the time, against {before:z.1f}%: {_points(gain)}."
+        if gain.sign > 0:
+            yield Finding("good", f"{does} more often than {other}.", detail)
+        elif gain.sign < 0:
+            yield Finding("bad", f"{does} less often than {other}.", detail, "retrieval loss")
+        else:
+            yield Finding(
+                "unclear", f"{does} neither clearly more nor less often than {other}.", detail, "noise"
+            )
+
+
+def _paraphrases(name: str, change: Figures, figures: Figures) -> Iterator[Finding]:
+    reworded, gap = (look_up(change, "paraphrase", key) for key in ("r1", "gap"))
+    if not (reworded and gap):
+        return
+    detail = (
+        f"A reworded true caption beats the false ones {figures['paraphrase']['r1']:.1f}% of the time, "
+        f"against {figures['paraphrase']['r1'] - reworded.value:z.1f}%: {_points(reworded)}."
+    )
+    subject = "true captions that are worded differently"
+    if reworded.sign < 0:
+        headline = f'"{name}" rejects {subject} more often than "{change["against"]}".'
+        yield Finding("bad", headline, detail, "paraphrases")
+    elif reworded.sign > 0:
+        yield Finding("good", f'"{name}" also does better on {subject}.', detail)
+    elif gap.sign < 0:
+        yield Finding("unclear", f'The gain of "{name}" does not reach {subject}.', detail, "paraphrases")
+    else:
+        yield Finding("plain", f"No clear change on {subject}.", detail)
+
+
+def _grounding(name: str, figures: Figures) -> Iterator[Finding]:
     if not (rcad := figures.get("rcad")):
-        return None
-    leads = {name: lead for name in _FLOORS if (lead := look_up(rcad, "r1_over", name))}
-    listed = ", ".join(f"{rcad['controls'][name]['r1']:.1f} {_FLOORS[name]}" for name in leads)
+        return
+    label = f'"{name}"'
+    leads = {floor: lead for floor in _FLOORS if (lead := look_up(rcad, "r1_over", floor))}
+    listed = ", ".join(f"{rcad['controls'][floor]['r1']:.1f}% {_FLOORS[floor]}" for floor in leads)
     detail = f"It gets {rcad['r1']:.1f}% of the questions right, against {listed}."
-    unbeaten = {name for name, lead in leads.items() if lead.sign <= 0}
+    unbeaten = {floor for floor, lead in leads.items() if lead.sign <= 0}
     if "chance" in unbeaten:
-        return Finding("bad", f"{label} is not clearly better than chance.", detail)
-    if "wrong_video" in unbeaten:
-        return Finding("bad", f"{label} does about as well with the wrong video.", detail)
-    if unbeaten:
-        ability = "uses the video" if "wrong_video" in leads else "beats chance"
-        return Finding(
-            "unclear",
-            f"{label} {ability}, but these questions can be answered as well from their wording.",
-            detail,
+        yield Finding("bad", f"{label} is not clearly better than chance.", detail)
+    elif "wrong_video" in unbeaten:
+        yield Finding(
+            "bad", f"{label} is not clearly better with the right video than with a wrong one.", detail
         )
-    beaten = (
-        "every control that cannot see the clip" if "wrong_video" in leads else "chance and the text alone"
-    )
-    return Finding("good", f"{label} beats {beaten}.", detail)
+    elif unbeaten:
+        ability = "uses the video" if "wrong_video" in leads else "beats chance"
+        yield Finding(
+            "unclear", f"{label} {ability}, but does not clearly beat a guess from the wording.", detail
+        )
+    else:
+        beaten = (
+            "every control that cannot see the clip"
+            if "wrong_video" in leads
+            else "chance and the text alone"
+        )
+        yield Finding("good", f"{label} beats {beaten}.", detail)
 
 
-def _order(label: str, figures: Figures) -> Finding | None:
-    shuffled, single = (
-        look_up(figures, "rcad", "r1_over", name) for name in ("shuffled_frames", "one_frame")
-    )
+def _order(name: str, figures: Figures) -> Iterator[Finding]:
+    shuffled, single = (look_up(figures, "rcad", "r1_over", key) for key in ("shuffled_frames", "one_frame"))
     if not (shuffled and single):
-        return None
+        return
     detail = (
         f"Frames in order are worth {_points(shuffled)} over shuffled ones, and {_points(single)} over one."
     )
     if shuffled.sign > 0:
-        return Finding("good", f"{label} uses the order of frames.", detail)
-    return Finding("unclear", f"There is no sign that {label} uses the order of frames.", detail)
-
-
-def _retrieval(label: str, figures: Figures) -> Finding | None:
-    if "t2v" not in figures:
-        return None
-    to_video, to_text = (look_up(figures, "difference", direction, "r1") for direction in ("t2v", "v2t"))
-    if not (to_video and to_text):
-        headline = f"{label} ranks the right clip first for {figures['t2v']['r1']:.1f}% of the captions."
-        return Finding("plain", headline, f"Chance is {100 / figures['protocol']['clips_found']:.2g}%.")
-    other = _baseline(figures)
-    detail = f"Text-to-video R@1 changes by {_points(to_video)}, and video-to-text by {_points(to_text)}."
-    signs = {to_video.sign, to_text.sign} - {0}
-    if signs == {1}:
-        return Finding("good", f"{label} retrieves better than {other}.", detail)
-    if signs == {-1}:
-        return Finding("bad", f"{label} retrieves worse than {other}.", detail)
-    return Finding("unclear", f"No clear difference between {label} and {other} at retrieval.", detail)
+        yield Finding("good", f'"{name}" uses the order of frames.', detail)
+    else:
+        yield Finding("unclear", f'There is no clear sign that "{name}" uses the order of frames.', detail)

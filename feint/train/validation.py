@@ -22,11 +22,10 @@ def validate(module: Finetuning, batches: Iterable[tuple[Batch, int]]) -> dict[s
     """
     if not len(module.plan.splits.validation):
         return {}
-    video, text, present = _embed(module, batches)
-    owners = present[..., 0].nonzero()[:, 0]
-    to_video, to_text = (
-        ranking.ranks for ranking in retrieval_rankings(text[:, :, 0][present[..., 0]], video, owners)
-    )
+    video, text, present, wording = _embed(module, batches)
+    true = present[..., 0]
+    rankings = retrieval_rankings(text[:, :, 0][true], video, true.nonzero()[:, 0], wordings=wording[true])
+    to_video, to_text = (ranking.ranks for ranking in rankings)
     ranks = {"t2v": to_video, "v2t": to_text}
     reciprocal = [np.mean(1 / to_video) / 2 + np.mean(1 / to_text) / 2]
     if (asked := present[..., 1:].any(-1)).any():
@@ -56,6 +55,8 @@ def _embed(module: Finetuning, batches: Iterable[tuple[Batch, int]]) -> list[tor
     module.eval()
     for batch, clips in batches:
         embedded: Embeddings = module(module.trainer.strategy.batch_to_device(batch), clips)
-        parts.append([part.cpu() for part in (embedded.video, embedded.text, embedded.present)])
+        parts.append(
+            [part.cpu() for part in (embedded.video, embedded.text, embedded.present, embedded.wording)]
+        )
     module.train()
     return [torch.cat(column)[: len(module.plan.splits.validation)] for column in zip(*parts, strict=True)]

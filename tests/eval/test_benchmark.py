@@ -60,9 +60,10 @@ def test_figures_equal_an_independent_implementation(case):
 
     scores = [[cosine(text, other) for other in samples] for sample in samples for text in sample.captions]
     owners = [number for number, sample in enumerate(samples) for _ in sample.captions]
+    wordings = [text for sample in samples for text in sample.captions]
     for key, wanted in {
-        "t2v": expected(reference.to_video(scores, owners), 1, 5, 10),
-        "v2t": expected(reference.to_text(scores, owners), 1, 5, 10),
+        "t2v": expected(reference.to_video_sharing(scores, owners, wordings), 1, 5, 10),
+        "v2t": expected(reference.to_text_sharing(scores, owners, wordings), 1, 5, 10),
         "rcad": expected([rank(sample, sample) for sample in samples], 1, 2, 3),
     }.items():
         assert {name: figures[key][name] for name in wanted} == pytest.approx(wanted)
@@ -80,6 +81,38 @@ def test_figures_equal_an_independent_implementation(case):
         )
     else:
         assert "wrong_video" not in controls
+
+
+def shared_captions(classes, clips):
+    """A perfect model, on clips that have one of a few captions, typed in several ways."""
+    spellings = ["action {}", "Action {}.", "action  {}"]
+    samples = [Sample(Clip(f"v{n}"), (spellings[n % 3].format(n % classes),)) for n in range(clips)]
+    vectors = {sample: np.eye(classes, dtype=np.float32)[n % classes] for n, sample in enumerate(samples)}
+    return samples, Embeddings(
+        {sample.clip: vector for sample, vector in vectors.items()},
+        {sample.captions[0]: vector for sample, vector in vectors.items()},
+    )
+
+
+def test_a_perfect_model_is_perfect_on_repeated_captions_but_published_benchmarks_keep_their_protocol():
+    samples, embeddings = shared_captions(classes=4, clips=40)
+
+    def figures(published="", **settings):
+        benchmark = Benchmark(samples, EvalConfig(sensitivity_captions=0, **settings), published=published)
+        return as_json(benchmark.score(embeddings).figures)
+
+    for own in figures(), figures("MSR-VTT", right_answers="shared"):
+        assert [own[direction][f"r{k}"] for direction in ("t2v", "v2t") for k in (1, 5)] == [100] * 4
+        assert (own["t2v"]["chance_r1"], own["t2v"]["shared"]) == (25, 40)
+    for published in figures("MSR-VTT"), figures(right_answers="own"):
+        assert (published["t2v"]["r5"], published["v2t"]["mean_rank"]) == (0, 10)
+
+
+def test_a_caption_that_many_clips_share_is_one_piece_of_evidence():
+    samples, embeddings = shared_captions(classes=4, clips=100)
+    figures = as_json(Benchmark(samples, EvalConfig(sensitivity_captions=0)).score(embeddings).figures)
+    assert figures["t2v"]["intervals"]["r1"][0] == pytest.approx(100 * 0.025 ** (1 / 4), abs=1)
+    assert figures["v2t"]["intervals"]["r1"][0] == pytest.approx(100 * 0.025 ** (1 / 100), abs=0.2)
 
 
 def text_only(questions):

@@ -175,11 +175,13 @@ def test_against_gives_a_paired_difference(world, jsonl, cli, tmp_path):
     change = figures["difference"]["rcad"]
     assert (figures["rcad"]["r1"], figures["against"]["rcad"]["r1"], change["r1"]) == (100, 25, 75)
     assert (change["aspects"]["Size"]["r1"], change["aspects"]["Place"]["r1"]) == (100, 50)
-    assert change["intervals"]["r1"] == pytest.approx([75 - 12.3, 75 + 12.3], abs=2)
+    assert change["intervals"]["r1"] == pytest.approx([57.5, 86.4], abs=1.5)
     assert "the gain comes from the video" in outcome.out
 
     cli("eval", ORACLE, jsonl(rows), "--against", ORACLE, *arguments)
-    assert json.loads((tmp_path / "out.json").read_text())["difference"]["rcad"]["intervals"]["r1"] == [0, 0]
+    # That two models agree on 48 videos leaves room for them to differ on 7.4% of others.
+    same = json.loads((tmp_path / "out.json").read_text())["difference"]["rcad"]
+    assert (same["r1"], *same["intervals"]["r1"]) == pytest.approx((0, -7.4, 7.4), abs=0.2)
 
 
 def test_sensitivity_tells_a_model_that_sees_actions_from_one_that_does_not(world, figures_of):
@@ -208,8 +210,8 @@ def test_mistakes_end_in_one_message_before_the_model_is_loaded(world, jsonl, cl
         ([rows, "--videos", tmp_path], "none of its 48 clips could be read"),
         ([rows, "--videos", world.videos, "--json", rows], "named twice"),
         ([rows, "--videos", world.videos, "--json", tmp_path], "is a folder"),
-        ([rows, "--videos", world.videos, "--json", report / "a.json"], "is a file"),
-        ([rows, "--videos", world.videos, "--report", report], "--overwrite"),
+        ([rows, "--videos", world.videos, "--json", report / "a.json"], "is not a folder"),
+        ([rows, "--videos", world.videos, "--report", report], "is not replaced"),
         ([rows, "--videos", world.videos, "--batch-size", 0], "at least 1"),
     ]:
         outcome = cli("eval", tmp_path / "no-such-model", *arguments)

@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import arrays
 from feint.errors import InputError
 from feint.eval import ranks
 from feint.eval.ranks import rcad_ranks, retrieval_rankings, text_to_video_ranks, video_to_text_ranks
-from tests.eval.reference import place, to_text, to_video
+from tests.eval.reference import place, to_text, to_text_sharing, to_video, to_video_sharing
 
 few_values = st.integers(-2, 2)
 
@@ -46,6 +46,19 @@ def test_retrieval_ranks_from_embeddings_in_blocks_of_any_size(gallery, block):
     assert t2v.tied.tolist() == [
         list(row).count(row[own]) > 1 for row, own in zip(scores, owners, strict=True)
     ]
+
+
+@given(galleries(), st.integers(1, 40), st.data())
+def test_clips_that_share_a_wording_are_all_right_answers_for_it(gallery, block, data):
+    texts, videos, owners = gallery
+    wordings = data.draw(
+        st.lists(st.sampled_from([-7, 0, 3, 2**62]), min_size=len(owners), max_size=len(owners))
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ranks, "BLOCK_SCORES", block)
+        t2v, v2t = retrieval_rankings(texts, videos, owners, wordings=wordings)
+    assert t2v.ranks.tolist() == to_video_sharing(texts @ videos.T, owners, wordings)
+    assert v2t.ranks.tolist() == to_text_sharing(texts @ videos.T, owners, wordings)
 
 
 @given(st.lists(st.lists(few_values, min_size=1, max_size=7), min_size=1, max_size=9))

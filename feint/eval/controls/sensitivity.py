@@ -52,5 +52,5 @@ class Swaps:
                     "swaps": len(values),
                 }
                 if side == "video":
-                    figures[side][kind]["not_lower"] = bootstrap.mean(100 * (values >= 0))
+                    figures[side][kind]["not_lower"] = bootstrap.percent(values >= 0)
         return figures
