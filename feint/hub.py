@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from feint.errors import InputError
@@ -10,6 +10,9 @@ from feint.files import read_json
 from feint.progress import note
 
 HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+OPEN_CLIP_CONFIG = "open_clip_config.json"
+OPEN_CLIP_WEIGHTS = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
 
 _SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja"]
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
@@ -34,12 +37,36 @@ def model_folder(name: str, needs: str = "config.json") -> Path:
     if Path(name).is_dir():
         return Path(name)
     with _explained(name):
-        if is_cached(name) and (found := _cached(name, needs)):
+        if is_cached(name) and (found := _cached(name, needs) or _cached(name, OPEN_CLIP_CONFIG)):
             return found.parent
         # The weights come last, so that a download which was cut off is never taken for a whole one.
         _download(name, _SETTINGS)
         folder = _download(name, ["model*.safetensors", "*/model.safetensors"])
-        return folder if _has_weights(folder) else _download(name, ["*pytorch_model*.bin"])
+        if not _has_weights(folder):
+            _download(name, ["pytorch_model*.bin", "*/pytorch_model*.bin"])
+        if is_open_clip(folder):
+            for file in OPEN_CLIP_WEIGHTS:
+                if (_download(name, [file]) / file).exists():
+                    break
+        return folder
+
+
+def is_open_clip(folder: Path) -> bool:
+    """A repository that has transformers' layout too is read as that."""
+    return (folder / OPEN_CLIP_CONFIG).exists() and not (
+        (folder / "config.json").exists() and _has_weights(folder)
+    )
+
+
+def open_clip_weights(repository: str, file: str) -> Path:
+    """The checkpoint that one of open_clip's tags names: `file`, or else the repository's usual one."""
+    for name in [file] if file else OPEN_CLIP_WEIGHTS:
+        if found := _cached(repository, name):
+            return found
+    if not file:
+        with suppress(InputError):
+            return hub_file(repository, OPEN_CLIP_WEIGHTS[0])
+    return hub_file(repository, file or OPEN_CLIP_WEIGHTS[1])
 
 
 def is_cached(name: str) -> bool:
@@ -47,7 +74,9 @@ def is_cached(name: str) -> bool:
     if Path(name).is_dir():
         return True
     with _explained(name):
-        config = _cached(name, "config.json")
+        config = _cached(name, "config.json") or _cached(name, OPEN_CLIP_CONFIG)
+    if config and is_open_clip(config.parent):
+        return any((config.parent / file).exists() for file in OPEN_CLIP_WEIGHTS)
     if config is None or not _has_weights(config.parent):
         return False
     return name.startswith("timm/") or _has_vocabulary(config.parent)
@@ -58,7 +87,8 @@ def tokenizer_folder(name: str) -> Path:
     if Path(name).is_dir():
         return Path(name)
     with _explained(name):
-        if (config := _cached(name, "config.json")) and _has_vocabulary(config.parent):
+        config = _cached(name, "config.json") or _cached(name, OPEN_CLIP_CONFIG)
+        if config and _has_vocabulary(config.parent):
             return config.parent
         return _download(name, _SETTINGS)
 

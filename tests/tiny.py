@@ -4,15 +4,18 @@
 The first three families need no import of transformers, and are the quickest.
 """
 
+import string
 import tempfile
 from functools import cache
 from pathlib import Path
 
+import pytest
 import torch
 from torch import nn
 
 import feint
 from feint.data.transforms import Preprocessing
+from feint.files import write_json
 from feint.hub import tokenizer_folder
 from feint.models.backbones import internvideo2, viclip
 from feint.models.backbones.internvideo import Sizes
@@ -23,7 +26,7 @@ from feint.models.tokens import CLIP_TOKENIZER_REPOSITORY, CLIP_VOCABULARY
 
 OFFICIAL = ("internvideo1", "viclip", "internvideo2_clip")
 FROM_TRANSFORMERS = ("xclip", "clip", "siglip")
-FAMILIES = (*OFFICIAL, *FROM_TRANSFORMERS, "timm")
+FAMILIES = (*OFFICIAL, *FROM_TRANSFORMERS, "timm", "videoprism", "open_clip")
 SIZE, FRAMES, EMBEDDING = 32, 4, 16
 
 _SIZES = {"size": SIZE, "patch": 16, "width": 32, "layers": 3, "text_width": 16, "text_layers": 2}
@@ -57,6 +60,10 @@ def tiny_source(family, seed=0):
     """The MODEL name of a tiny model as its own library saves it. Do not change its files."""
     path = Path(_scratch.name) / f"{family}-{seed}"
     with seeded(seed):
+        if family == "open_clip":
+            return open_clip_folder(path)
+        if family == "videoprism":
+            return _videoprism(path)
         return _timm_pair(path) if family == "timm" else _transformers(family, path)
 
 
@@ -112,11 +119,50 @@ def _transformers(family, path):
         vision = _stack(32, num_patches=4, patch_size=16)
     config = transformers.AutoConfig.for_model(family, vision_config=vision, text_config=text, **settings)
     model = transformers.AutoModel.from_config(config)
-    with torch.no_grad():  # biases start at zero and norms at one, which would hide their mix-ups
-        for parameter in model.parameters():
-            parameter.add_(0.05 * torch.randn_like(parameter))
-    for part in (model, processor, _tokenizer()):
+    for part in (_shaken(model), processor, _tokenizer()):
         part.save_pretrained(path)
+    return str(path)
+
+
+@torch.no_grad()
+def _shaken(model, spread=0.05):
+    """Biases start at zero and norms at one, which would hide their mix-ups."""
+    for parameter in model.parameters():
+        parameter.add_(spread * torch.randn_like(parameter))
+    return model
+
+
+def _videoprism(path):
+    import transformers
+
+    vision = {"image_size": SIZE, "num_frames": FRAMES, "tubelet_size": [1, 16, 16], "num_attention_heads": 2}
+    vision |= {"num_spatial_layers": 2, "num_temporal_layers": 2, "num_auxiliary_layers": 1}
+    vision |= {"hidden_size": EMBEDDING, "intermediate_size": 4 * EMBEDDING, "attn_logit_softcapping": 2.0}
+    pieces = ["<pad>", "</s>", "<unk>", "▁", *string.ascii_letters]
+    text = _stack(EMBEDDING, vocab_size=len(pieces))
+    model = transformers.VideoPrismClipModel(
+        transformers.VideoPrismConfig(vision_config=vision, text_config=text)
+    )
+    tokenizer = transformers.VideoPrismTokenizer(vocab=[(piece, -1.0) for piece in pieces], extra_ids=0)
+    processor = transformers.VideoPrismProcessor(transformers.LlavaOnevisionVideoProcessor(), tokenizer)
+    for part in (_shaken(model), processor):
+        part.save_pretrained(path)
+    return str(path)
+
+
+def open_clip_folder(path, preprocess=None, spread=0.05, **changes):
+    """A random model as open_clip puts it on the hub; `changes` replace parts of a tiny CLIP's settings."""
+    open_clip = pytest.importorskip("open_clip")
+    settings = {
+        "embed_dim": EMBEDDING,
+        "vision_cfg": {"image_size": SIZE, "patch_size": 16, "width": 32, "head_width": 16, "layers": 2},
+        "text_cfg": {"context_length": 32, "width": 16, "heads": 2, "layers": 2},
+    } | changes
+    write_json(path / "open_clip_config.json", {"model_cfg": settings, "preprocess_cfg": preprocess or {}})
+    if settings["text_cfg"].get("hf_tokenizer_name"):
+        _tokenizer().save_pretrained(path)
+    model = _shaken(open_clip.create_model(f"local-dir:{path}", pretrained_text=False), spread)
+    folder.write_weights(model.state_dict(), path / "open_clip_model.safetensors")
     return str(path)
 
 

@@ -11,8 +11,9 @@ PIL_BILINEAR = 2
 
 
 def read_processor(folder: Path) -> dict[str, Any]:
-    if (path := folder / "preprocessor_config.json").exists():
-        return read_json(path)
+    for name in ("preprocessor_config.json", "video_preprocessor_config.json"):
+        if (folder / name).exists():
+            return read_json(folder / name)
     if (path := folder / "processor_config.json").exists():
         nested = read_json(path)
         if settings := nested.get("image_processor") or nested.get("video_processor"):

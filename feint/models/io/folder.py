@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 from feint.config.fields import convert
 from feint.errors import InputError, suggestion
 from feint.files import atomic, read_json, write_json
-from feint.imports import import_named
+from feint.imports import import_named, require_extra
 from feint.models.backbones import clip, official
 from feint.models.encoder import VideoTextEncoder
 from feint.models.flow_stream import FlowStream
@@ -27,7 +27,7 @@ OWN = "own"
 _NATIVE = {name: family.build for name, family in official.FAMILIES.items()} | dict.fromkeys(
     clip.FAMILIES, clip.build
 )
-_WRAPPED = ("transformers", "timm")
+_WRAPPED = ("transformers", "timm", "videoprism", "open_clip")
 
 
 def save(model: VideoTextEncoder, folder: Path) -> None:
@@ -129,6 +129,15 @@ def _build(config: dict[str, Any], folder: Path, trust: bool) -> VideoTextEncode
     family = config["family"]
     if family in _NATIVE:
         return blank(_NATIVE[family], config["architecture"], folder / CONFIG)
+    if family == "videoprism":
+        from feint.models.backbones import videoprism
+
+        return videoprism.rebuild(config["architecture"], config["tokenizer"], folder)
+    if family == "open_clip":
+        require_extra("open_clip", "open-clip")
+        from feint.models.backbones import open_clip
+
+        return open_clip.rebuild(config["architecture"], folder)
     if family in _WRAPPED:
         from feint.models.backbones import pretrained
 

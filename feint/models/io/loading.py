@@ -6,7 +6,8 @@ from pathlib import Path
 
 from feint.errors import InputError, suggestion
 from feint.files import read_json
-from feint.hub import HUB_NAME, model_folder
+from feint.hub import HUB_NAME, is_open_clip, model_folder
+from feint.imports import require_extra
 from feint.models.backbones import clip, official
 from feint.models.backbones.scratch import internvideo_from_clip
 from feint.models.encoder import VideoTextEncoder
@@ -18,6 +19,7 @@ from feint.models.towers import TwoTowers
 
 FROM_CLIP = "internvideo:"
 WITH_FLOW = "flow:"
+OPEN_CLIP = "open_clip:"
 _IMPORT_PATH = re.compile(r"[\w.]+:\w+|\w+(\.\w+)*\.[A-Z]\w*")
 
 
@@ -25,9 +27,10 @@ def load(name_or_path: str | PathLike[str], trust: bool = False) -> VideoTextEnc
     """A model on the CPU, in eval mode, with every parameter that can learn set to do so.
 
     Args:
-        name_or_path: A model folder, an official checkpoint or its short name, a transformers folder
-            or hub name, `TIMM_MODEL+TEXT_MODEL`, `internvideo:CLIP_MODEL`, or `package.module:Class`.
-            `flow:` before any of them adds optical flow as a second stream.
+        name_or_path: A model folder, an official checkpoint or its short name, a transformers or
+            open_clip folder or hub name, `open_clip:ARCHITECTURE:WEIGHTS`, `TIMM_MODEL+TEXT_MODEL`,
+            `internvideo:CLIP_MODEL`, or `package.module:Class`. `flow:` before
+            any of them adds optical flow as a second stream.
         trust: Let a model folder import the Python class that it names.
     """
     return _load(fspath(name_or_path), trust).eval()
@@ -37,7 +40,11 @@ def is_import_path(name: str) -> bool:
     """Whether `load` would import this name, which a file from someone else must not make it do."""
     if name.startswith(WITH_FLOW):
         return is_import_path(name.removeprefix(WITH_FLOW))
-    return bool(_IMPORT_PATH.fullmatch(name)) and not name.startswith(FROM_CLIP) and not Path(name).exists()
+    return (
+        bool(_IMPORT_PATH.fullmatch(name))
+        and not name.startswith((FROM_CLIP, OPEN_CLIP))
+        and not Path(name).exists()
+    )
 
 
 def _load(name: str, trust: bool) -> VideoTextEncoder:
@@ -54,6 +61,13 @@ def _load(name: str, trust: bool) -> VideoTextEncoder:
         source = _load_folder(model_folder(name.removeprefix(FROM_CLIP)), trust=False)
         assert isinstance(source, TwoTowers)  # without trust, a folder gives nothing else
         return internvideo_from_clip(source, name.removeprefix(FROM_CLIP))
+    if name.startswith(OPEN_CLIP):
+        require_extra("open_clip", "open-clip")
+        from feint.models.backbones import open_clip
+
+        return open_clip.read_named(name.removeprefix(OPEN_CLIP))
+    if name.startswith("hf-hub:"):  # as open_clip's and timm's model cards write it
+        name = name.removeprefix("hf-hub:")
     if is_import_path(name):
         return folder.own_encoder(name)
     if "+" in name:
@@ -72,6 +86,11 @@ def _load(name: str, trust: bool) -> VideoTextEncoder:
 
 
 def _load_folder(path: Path, trust: bool) -> VideoTextEncoder:
+    if is_open_clip(path):
+        require_extra("open_clip", "open-clip")
+        from feint.models.backbones import open_clip
+
+        return open_clip.read_folder(path)
     if not (path / folder.CONFIG).exists():
         if (path / "model" / folder.CONFIG).exists():  # a run's folder
             return _load_folder(path / "model", trust)
@@ -89,6 +108,10 @@ def _load_folder(path: Path, trust: bool) -> VideoTextEncoder:
         )
     if native:
         return foreign.read_extras(clip.read(path), path)
+    if config["model_type"] == "videoprism":
+        from feint.models.backbones import videoprism
+
+        return foreign.read_extras(videoprism.read(path), path)
     from feint.models.backbones import pretrained
 
     return foreign.read_extras(pretrained.read_image_text(path), path)

@@ -14,6 +14,7 @@ from feint.models.io import folder
 from feint.models.tokens import Tokens
 
 VIDEO, TEXT = "video.onnx", "text.onnx"
+_EXAMPLES = ["A dog sits down, on the grass.", "a cat"]
 
 
 class _Video(nn.Module):
@@ -38,10 +39,10 @@ class _Text(_Video):
 
 def write(model: VideoTextEncoder, out: Path) -> None:
     size, count = model.preprocessing.size, model.preprocessing.frames
-    tokens = model.tokenize(["a dog sits down on the grass", "a cat"])
+    tokens = model.tokenize(_EXAMPLES)
     _export(_Video(model), {"frames": torch.zeros(2, count, 3, size, size)}, {0: "batch"}, out / VIDEO)
     inputs = {"input_ids": tokens.ids, "attention_mask": tokens.mask.long()}
-    padded_in_full = getattr(model.tokenize, "siglip", False)
+    padded_in_full = bool(tokens.mask.all())
     _export(_Text(model), inputs, {0: "batch"} if padded_in_full else {0: "batch", 1: "length"}, out / TEXT)
     if hasattr(model.tokenize, "save"):
         _write_tokenizer(model.tokenize, int(tokens.ids[1, -1]), padded_in_full, out)
@@ -83,8 +84,8 @@ def _export(tower: nn.Module, inputs: dict[str, Tensor], free: dict[int, str], p
     program.save(path)
 
 
-def _write_tokenizer(tokenize: Any, pad_id: int, siglip: bool, out: Path) -> None:
-    """One tokenizer.json with the truncation, padding and lower-casing built in."""
+def _write_tokenizer(tokenize: Any, pad_id: int, padded_in_full: bool, out: Path) -> None:
+    """One tokenizer.json with the truncation, padding and cleaning built in."""
     with tempfile.TemporaryDirectory() as scratch:
         context = tokenize.save(Path(scratch))["context"]
         if not (Path(scratch) / "tokenizer.json").exists():  # a SentencePiece model goes as it is
@@ -93,9 +94,11 @@ def _write_tokenizer(tokenize: Any, pad_id: int, siglip: bool, out: Path) -> Non
         backend = tokenizers.Tokenizer.from_file(f"{scratch}/tokenizer.json")
     backend.enable_truncation(context)
     backend.enable_padding(
-        pad_id=pad_id, pad_token=backend.id_to_token(pad_id), length=context if siglip else None
+        pad_id=pad_id, pad_token=backend.id_to_token(pad_id), length=context if padded_in_full else None
     )
-    if siglip:
-        steps = [tokenizers.normalizers.Lowercase(), *filter(None, [backend.normalizer])]
-        backend.normalizer = tokenizers.normalizers.Sequence(steps)
+    cleaning = [tokenizers.normalizers.Lowercase()] if getattr(tokenize, "siglip", False) else []
+    if cleaning := cleaning or getattr(tokenize, "normalizers", list)():
+        backend.normalizer = tokenizers.normalizers.Sequence([*cleaning, *filter(None, [backend.normalizer])])
+    if [row.ids for row in backend.encode_batch(_EXAMPLES)] != tokenize(_EXAMPLES).ids.tolist():
+        raise InputError("No tokenizer.json gives this model's tokens. Use --format sentence-transformers.")
     backend.save(str(out / "tokenizer.json"), pretty=False)

@@ -23,7 +23,10 @@ from feint.progress import note
 
 TEMPORAL_HEAD = "temporal_head.safetensors"
 
-_ORIGINS = {"internvideo": tuple(official.FAMILIES), "transformers": (*clip.FAMILIES, "transformers")}
+_ORIGINS = {
+    "internvideo": tuple(official.FAMILIES),
+    "transformers": (*clip.FAMILIES, "transformers", "videoprism"),
+}
 
 
 def require_origin(model: VideoTextEncoder, format_name: str) -> None:
@@ -57,6 +60,10 @@ def write_transformers(model: Any, out: Path) -> None:
         write_json(
             out / "tokenizer_config.json", {"tokenizer_class": "CLIPTokenizer", "model_max_length": context}
         )
+    elif model.family == "videoprism":
+        from feint.models.backbones import videoprism
+
+        rules = videoprism.rules(model)
     else:
         from feint.models.backbones import pretrained
 
