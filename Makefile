@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-EXTRAS := dev,amr,deepspeed,onnx,segment,motion
+EXTRAS := dev,amr,deepspeed,onnx,open-clip,segment,motion
 
 .PHONY: demo test test-slow lint
 

@@ -63,6 +63,7 @@ MODEL = Kind(
     rb'\n  "trained_videos": ',
     marker="provenance.json",
     members=r"README\.md|(config|preprocessing|provenance|trained_on|(pre)?processor_config)\.json"
+    r"|(modules|config_sentence_transformers|labels)\.json"
     r"|tokenizer(_config)?\.json|(model|temporal_head)\.safetensors"
     r"|(video|text)\.onnx(\.data)?|model\.(ckpt|pth?)",
 )

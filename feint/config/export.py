@@ -10,8 +10,9 @@ from feint.config.fields import require_share
 class ExportConfig:
     """How a model is written."""
 
-    format: Literal["feint", "internvideo", "transformers", "onnx"] = "feint"
-    """feint (a model folder), internvideo (upstream's checkpoint), transformers (for AutoModel) or onnx."""
+    format: Literal["feint", "internvideo", "transformers", "sentence-transformers", "onnx"] = "feint"
+    """feint (a model folder), internvideo (upstream's checkpoint), transformers (for AutoModel),
+    sentence-transformers (for SentenceTransformer and MTEB) or onnx."""
     blend: float = 1.0
     """The tuned weights' share in a mix with the starting ones: 1 is the tuned model, 0 the starting one."""
     push: str | None = None

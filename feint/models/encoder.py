@@ -163,13 +163,17 @@ class VideoTextEncoder(nn.Module, ABC):
     def encode_video(self, paths: Sequence[str | PathLike[str]]) -> Tensor:
         """(N, D) unit-length embeddings of video files."""
         paths = [paths] if isinstance(paths, str | PathLike) else list(paths)
+        vectors = list(self.encode_decoded(self.decode_files(paths)))
+        return torch.stack(vectors) if vectors else self.encode_text([])
+
+    def decode_files(self, paths: Sequence[str | PathLike[str]]) -> Iterator[Any]:
+        """The uint8 (T, H, W, 3) frames that this model takes from each file."""
         for path in paths:
             if not Path(path).is_file():
                 raise InputError(f"{path} is not a file.")
         clips = ((Path(path), Clip(str(path))) for path in paths)
         decoded = decode_clips(clips, self.preprocessing.frames, self.preprocessing.size)
-        vectors = list(self.encode_decoded(map(readable, decoded, map(Path, paths))))
-        return torch.stack(vectors) if vectors else self.encode_text([])
+        return map(readable, decoded, map(Path, paths))
 
     @torch.no_grad()
     def encode_decoded(self, clips: Iterable[Any]) -> Iterator[Any]:

@@ -13,12 +13,13 @@ from feint.errors import InputError
 from feint.imports import require_extra
 from feint.models.encoder import VideoTextEncoder
 from feint.models.flow_stream import FlowStream
-from feint.models.io import folder, onnx
+from feint.models.io import folder, onnx, sentence_layout
 from feint.models.io import upstream_formats as foreign
 from feint.models.io.card import write_card
 from feint.models.io.loading import load
 from feint.models.weights import require_match
 from feint.outputs import MODEL, replacing
+from feint.progress import working
 
 TOLERANCE = 1e-4
 """The largest distance allowed between a unit embedding and the export's."""
@@ -28,6 +29,7 @@ _WRITERS = {
     "feint": folder.write,
     "internvideo": foreign.write_upstream,
     "transformers": foreign.write_transformers,
+    "sentence-transformers": sentence_layout.write,
     "onnx": onnx.write,
 }
 
@@ -54,7 +56,7 @@ def export(
     expected = _embeddings(model, frames)
     if not expected.isfinite().all():
         raise InputError("The model's embeddings hold NaN or infinity. Export an earlier checkpoint.")
-    with replacing(out, MODEL) as temporary:
+    with working("Exporting the model"), replacing(out, MODEL) as temporary:
         _WRITERS[settings.format](model, temporary)
         write_card(temporary, model, {**(card or {}), "format": settings.format, "blend": settings.blend})
         if settings.format == "onnx":
@@ -75,8 +77,8 @@ def _check_request(model: VideoTextEncoder, settings: ExportConfig, base: VideoT
         raise InputError(
             "--blend needs the starting weights. Export a training run or one of its checkpoints."
         )
-    if settings.format != "feint" and isinstance(model, FlowStream):
-        raise InputError("A flow stream runs OpenCV, which no other format can hold. Leave out --format.")
+    if settings.format not in ("feint", "sentence-transformers") and isinstance(model, FlowStream):
+        raise InputError("A flow stream runs OpenCV, which this format cannot hold. Leave out --format.")
     if settings.format in ("internvideo", "transformers"):
         foreign.require_origin(model, settings.format)
     if settings.format == "onnx":

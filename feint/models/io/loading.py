@@ -16,6 +16,7 @@ from feint.models.initialisation import described_by
 from feint.models.io import folder
 from feint.models.io import upstream_formats as foreign
 from feint.models.towers import TwoTowers
+from feint.progress import working
 
 FROM_CLIP = "internvideo:"
 WITH_FLOW = "flow:"
@@ -33,7 +34,8 @@ def load(name_or_path: str | PathLike[str], trust: bool = False) -> VideoTextEnc
             any of them adds optical flow as a second stream.
         trust: Let a model folder import the Python class that it names.
     """
-    return _load(fspath(name_or_path), trust).eval()
+    with working("Loading the model"):
+        return _load(fspath(name_or_path), trust).eval()
 
 
 def is_import_path(name: str) -> bool:

@@ -1,0 +1,40 @@
+"""The manual's ONNX example gives feint's vectors for videos as phones and cameras write them."""
+
+import shutil
+
+import pytest
+import torch
+
+from feint.config.export import ExportConfig
+from feint.models.io.export import export
+from tests.models.snippets import snippet
+from tests.tiny import tiny_model
+
+pytest.importorskip("onnxscript")
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    model, place = tiny_model(), tmp_path_factory.mktemp("outside")
+    export(model, place / "model", ExportConfig(format="onnx"))
+    return model, place
+
+
+@pytest.mark.parametrize(
+    "name", ["nasa_13013_rotated", "nasa_13013_vfr", "nasa_13013_hdr", "sar_2x1", "test_non_zero_start"]
+)
+def test_the_example_sees_what_feint_sees(exported, shared, name, monkeypatch):
+    model, place = exported
+    monkeypatch.chdir(place)
+    shutil.copyfile(shared / f"data/codecs/{name}.mp4", "clip.mp4")
+    exec(snippet("ONNX, without feint"), found := {})
+    ours = model.preprocessing.prepare(model.decode_files(["clip.mp4"]), "cpu")[0]
+    theirs = torch.from_numpy(found["frames"]).float()
+    print(
+        name,
+        (ours - theirs).abs().mean(),
+        torch.from_numpy(found["video"][0]) @ model.encode_video(["clip.mp4"])[0],
+    )
+    assert (ours - theirs).abs().mean() < 0.1
+    assert torch.from_numpy(found["video"][0]) @ model.encode_video(["clip.mp4"])[0] > 0.995
