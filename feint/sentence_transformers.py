@@ -97,7 +97,8 @@ class VideoText(InputModule):
         frames = torch.as_tensor(frames)
         if frames.dtype != torch.uint8 or frames.ndim != 4 or 3 not in frames.shape[1::2] or not len(frames):
             raise InputError(
-                f"Frames are {frames.dtype} {tuple(frames.shape)}, but must be uint8 (T, 3, H, W) or (T, H, W, 3)."
+                f"Frames are {frames.dtype} {tuple(frames.shape)}, but must be uint8, "
+                "(T, 3, H, W) or (T, H, W, 3)."
             )
         count = self.model.preprocessing.frames
         chosen = frames[[int((n + 0.5) * len(frames) / count) for n in range(count)]].cpu()

@@ -29,12 +29,4 @@ def test_the_example_sees_what_feint_sees(exported, shared, name, monkeypatch):
     monkeypatch.chdir(place)
     shutil.copyfile(shared / f"data/codecs/{name}.mp4", "clip.mp4")
     exec(snippet("ONNX, without feint"), found := {})
-    ours = model.preprocessing.prepare(model.decode_files(["clip.mp4"]), "cpu")[0]
-    theirs = torch.from_numpy(found["frames"]).float()
-    print(
-        name,
-        (ours - theirs).abs().mean(),
-        torch.from_numpy(found["video"][0]) @ model.encode_video(["clip.mp4"])[0],
-    )
-    assert (ours - theirs).abs().mean() < 0.1
-    assert torch.from_numpy(found["video"][0]) @ model.encode_video(["clip.mp4"])[0] > 0.995
+    assert (torch.from_numpy(found["video"]) - model.encode_video(["clip.mp4"])).norm() < 5e-3
