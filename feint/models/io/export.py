@@ -58,7 +58,12 @@ def export(
         raise InputError("The model's embeddings hold NaN or infinity. Export an earlier checkpoint.")
     with working("Exporting the model"), replacing(out, MODEL) as temporary:
         _WRITERS[settings.format](model, temporary)
-        write_card(temporary, model, {**(card or {}), "format": settings.format, "blend": settings.blend})
+        write_card(
+            temporary,
+            model,
+            {**(card or {}), "format": settings.format, "blend": settings.blend},
+            earlier=out,
+        )
         if settings.format == "onnx":
             found = onnx.embeddings(temporary, frames, model.tokenize(_PROBE_TEXTS))
         else:  # the only class that the folder can name is the model's own
