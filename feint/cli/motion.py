@@ -78,8 +78,9 @@ def train(
     """
     _require_extra()
     from feint.tools.motion import clip_lists, training
+    from feint.tools.saving import MODELS
 
-    check_output(out, training.MODEL, overwrite=overwrite, inputs=[folder, test, videos])
+    check_output(out, MODELS["motion"], overwrite=overwrite, inputs=[folder, test, videos])
     check_output(json, json_figures("validation_groups"), inputs=[folder, test])
     clips = clip_lists.read_clips(folder, videos, settings.group)
     test_clips = clip_lists.read_clips(test, videos, settings.group) if test else []
@@ -99,13 +100,13 @@ def predict(model: Path, *video: Path) -> None:
     _require_extra()
     from feint.data.video.folder import VideoFolder
     from feint.tools.motion import prediction
-    from feint.tools.motion.model import MotionModel
+    from feint.tools.motion.model import load
 
     paths = [path for given in video for path in (VideoFolder(given).videos() if given.is_dir() else [given])]
     if not paths:
         raise InputError(f"{video[0]} holds no videos.")
     problems = []
-    for path, result in zip(paths, prediction.predict(MotionModel.load(model), paths), strict=True):
+    for path, result in zip(paths, prediction.predict(load(model), paths), strict=True):
         if isinstance(result, Unreadable):
             problems.append(result.reason)
         else:

@@ -51,10 +51,10 @@ def train(
     from feint.tools.segment.scoring import table
 
     read = read_labels(labels, label_column)
-    from feint.tools.saving import model_kind
+    from feint.tools.saving import MODELS
     from feint.tools.segment import training
 
-    check_output(out, model_kind("segment"), overwrite=overwrite, inputs=inputs)
+    check_output(out, MODELS["segment"], overwrite=overwrite, inputs=inputs)
     parts = training.split(read, settings.validation, validation_ids, test_ids)
     if ablate and not (parts[1] or parts[2]):
         raise InputError("--ablate needs held-out videos. Label more, or list some with --test-ids.")

@@ -32,10 +32,10 @@ def train(
         overwrite: Replace the model in OUT.
     """
     check_output(json, FIGURES)
-    from feint.tools.saving import model_kind
+    from feint.tools.saving import MODELS
     from feint.tools.temporal import frames, model, uses
 
-    check_output(out, model_kind(model.TOOL), overwrite=overwrite, inputs=[videos])
+    check_output(out, MODELS[model.TOOL], overwrite=overwrite, inputs=[videos])
     trained, held_out = model.train(frames.list_videos(videos), settings, cache_folder(cache, "features"))
     trained.save(out)
     note(f"Wrote {out}.")

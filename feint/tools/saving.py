@@ -1,4 +1,4 @@
-"""A tool's model folder: safetensors and JSON, with everything that prediction needs."""
+"""A tool's model folder: TOOL.json beside safetensors files, with everything that prediction needs."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,17 +14,27 @@ from feint.models.weights import read_weights, require_match
 from feint.outputs import Kind, replacing
 
 FORMAT = 1
-
-
-def model_kind(tool: str) -> Kind:
-    members = rf"({tool}|trees)\.json|(pooling|head|backbone|encoder)\.safetensors|encoder"
-    return Kind(f"a model of `feint {tool}`", rb'"format": ', marker=f"{tool}.json", members=members)
+# Known by their weights, so that one whose description is damaged can still be replaced.
+_MARKERS = {
+    "segment": ("pooling.safetensors", rb'"head\.attention\.'),
+    "temporal": ("head.safetensors", rb'"whitening"'),
+    "motion": ("model.safetensors", rb'"(rgb|single-frame|early|late|slow)\.body\.'),
+}
+_MEMBERS = {
+    "segment": r"(segment|trees)\.json|(pooling|encoder)\.safetensors|encoder",
+    "temporal": r"temporal\.json|(head|encoder)\.safetensors",
+    "motion": r"(motion|config|metrics)\.json|model\.safetensors",
+}
+MODELS = {
+    tool: Kind(f"a model of `feint {tool}`", signature, marker=marker, members=_MEMBERS[tool])
+    for tool, (marker, signature) in _MARKERS.items()
+}
 
 
 @contextmanager
 def writing(folder: Path, tool: str) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """Yield a folder and a description to fill, which appear as `folder` only when whole."""
-    with replacing(folder, model_kind(tool)) as temporary:
+    """Yield a folder to fill and its description, which appear as `folder` only when whole."""
+    with replacing(folder, MODELS[tool]) as temporary:
         description: dict[str, Any] = {"format": FORMAT}
         yield temporary, description
         write_json(temporary / f"{tool}.json", description)
@@ -33,14 +43,15 @@ def writing(folder: Path, tool: str) -> Iterator[tuple[Path, dict[str, Any]]]:
 @contextmanager
 def reading(folder: Path, tool: str) -> Iterator[dict[str, Any]]:
     """Yield the description. Whatever it lacks or gets wrong is blamed on its file."""
-    if not (path := folder / f"{tool}.json").is_file():
-        raise InputError(f"{folder} has no {path.name}. Name a folder that `feint {tool} train` wrote.")
+    path = folder / f"{tool}.json"
+    if tool == "motion" and not path.exists() and MODELS[tool].recognises(folder):
+        path = folder / "config.json"  # as feint 0.1 named it, with the format's number under `version`
+    if not path.is_file():
+        raise InputError(f"{folder} has no {tool}.json. Name a folder that `feint {tool} train` wrote.")
     with described_by(path):
         description = read_json(path)
-        if description["format"] != FORMAT:
-            raise InputError(
-                f"{folder} has format {description['format']}, and this feint reads {FORMAT}. Upgrade it."
-            )
+        if (found := description.get("version", description["format"])) != FORMAT:
+            raise InputError(f"{folder} has format {found}, and this feint reads {FORMAT}. Upgrade it.")
         yield description
 
 

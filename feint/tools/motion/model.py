@@ -3,27 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from pydantic import TypeAdapter, ValidationError
 from torch import nn
 
+from feint.config.fields import convert
 from feint.config.motion import Architecture
 from feint.device import local_device
-from feint.errors import InputError
-from feint.files import read_json, write_json
+from feint.files import write_json
 from feint.models.io.folder import write_weights
 from feint.progress import track
 from feint.tools.motion.fusion import Fuser
 from feint.tools.motion.networks import STREAMS, StackedFlow, Stream
 from feint.tools.motion.snippets import Sampling, Snippets, mirrored
-from feint.tools.saving import load_weights
+from feint.tools.saving import load_weights, reading, writing
 
-FORMAT = "feint-motion"
-VERSION = 1
-CONFIG = "config.json"
-WEIGHTS = "model.safetensors"
+TOOL, WEIGHTS = "motion", "model.safetensors"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,26 +61,16 @@ class MotionModel:
             rows.append(row)
         return np.array(rows)
 
-    def save(self, folder: Path) -> None:
-        described = {"format": FORMAT, "version": VERSION, **asdict(self.design), "fuser": asdict(self.fuser)}
-        write_json(folder / CONFIG, described)
-        write_weights(nn.ModuleDict(self.streams).state_dict(), folder / WEIGHTS)
+    def save(self, folder: Path, metrics: dict[str, Any]) -> None:
+        with writing(folder, TOOL) as (temporary, description):
+            description |= asdict(self.design) | {"fuser": asdict(self.fuser)}
+            write_weights(nn.ModuleDict(self.streams).state_dict(), temporary / WEIGHTS)
+            write_json(temporary / "metrics.json", metrics)
 
-    @classmethod
-    def load(cls, folder: Path) -> "MotionModel":
-        described = read_json(folder / CONFIG) if (folder / CONFIG).is_file() else None
-        if not isinstance(described, dict) or described.get("format") != FORMAT:
-            raise InputError(f"{folder} is not a motion model. Make one with `feint motion train`.")
-        if described.get("version") != VERSION:
-            raise InputError(
-                f"{folder} has format version {described.get('version')}, and this feint reads {VERSION}. "
-                "Upgrade feint, or train it again."
-            )
-        try:
-            model = cls(TypeAdapter(Design).validate_python(described), pretrained=False)
-            model.fuser = TypeAdapter(Fuser).validate_python(described.get("fuser"))
-        except ValidationError as error:
-            cause = " ".join(str(error).split())[:200]
-            raise InputError(f"{folder} is damaged: {cause}. Copy or train it again.") from error
+
+def load(folder: Path) -> MotionModel:
+    with reading(folder, TOOL) as description:
+        model = MotionModel(convert(description, Design, f"The model in {folder}"), pretrained=False)
+        model.fuser = convert(description["fuser"], Fuser, f"The fuser in {folder}")
         load_weights(nn.ModuleDict(model.streams), folder / WEIGHTS)
-        return model
+    return model

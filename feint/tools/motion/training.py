@@ -16,8 +16,6 @@ from torch.nn import functional
 from feint.config.motion import MotionConfig
 from feint.data.video.decoding import decode
 from feint.errors import InputError
-from feint.files import write_json
-from feint.outputs import Kind, replacing
 from feint.progress import note
 from feint.records import Clip
 from feint.tools.labelled import Labelled
@@ -34,12 +32,6 @@ MIN_SIZE = 64
 CLIPS_PROBED = 16
 MAX_UNREADABLE = 0.05
 LABEL_SMOOTHING = 0.1
-MODEL = Kind(
-    "a model of `feint motion`",
-    rb'"feint-motion"',
-    marker="config.json",
-    members=r"(config|metrics)\.json|model\.safetensors",
-)
 
 
 def train(
@@ -91,9 +83,7 @@ def train(
         "validation_groups": [Path(group).name for group in _groups(validation)],
         "settings": asdict(replace(settings, cache=None)),
     }
-    with replacing(out, MODEL) as folder:
-        kept.save(folder)
-        write_json(folder / "metrics.json", metrics)
+    kept.save(out, metrics)
     return metrics
 
 

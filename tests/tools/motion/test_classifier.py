@@ -14,6 +14,7 @@ from feint.errors import InputError
 from feint.tools.labelled import Labelled
 from feint.tools.motion.clip_lists import check_test_clips, read_clips, split_by_group
 from feint.tools.motion.fusion import Fuser
+from feint.tools.motion.model import load
 from feint.tools.motion.networks import STREAMS
 from feint.tools.motion.snippets import Sampling, Snippets
 
@@ -139,14 +140,24 @@ def test_batches_are_mirrored_only_on_request_and_then_flow_turns_round(directio
 
 
 @pytest.mark.parametrize(
-    "change", [{"version": 2}, {"backbone": "hf-hub:someone/thing"}, {"classes": ["one"]}, {"sampling": None}]
+    "change", [{"format": 2}, {"backbone": "hf-hub:someone/thing"}, {"classes": ["one"]}, {"sampling": None}]
 )
 def test_a_damaged_model_folder_is_refused(cli, model, directions, tmp_path, change):
     (tmp_path / "model.safetensors").symlink_to(model / "model.safetensors")
-    (tmp_path / "config.json").write_text(
-        json.dumps(json.loads((model / "config.json").read_text()) | change)
+    (tmp_path / "motion.json").write_text(
+        json.dumps(json.loads((model / "motion.json").read_text()) | change)
     )
     assert cli("motion", "predict", tmp_path, directions / "test/left/0.mp4")[:2] == (2, "")
+
+
+def test_a_released_folder_is_read_and_replaced(cli, model, directions, tmp_path):
+    released = shutil.copytree(model, tmp_path / "released", ignore=shutil.ignore_patterns("motion.json"))
+    described = json.loads((model / "motion.json").read_text()) | {"format": "feint-motion", "version": 1}
+    (released / "config.json").write_text(json.dumps(described))
+    clip = directions / "test/left/0.mp4"
+    assert cli("motion", "predict", released, clip)[:2] == cli("motion", "predict", model, clip)[:2]
+    load(released).save(released, {})
+    assert {path.name for path in released.iterdir()} == {"motion.json", "metrics.json", "model.safetensors"}
 
 
 def test_mistakes_stop_before_training_and_write_nothing(cli, model, directions, tmp_path):
