@@ -53,12 +53,12 @@ def train(
     read = read_labels(labels, label_column)
     from feint.tools.saving import MODELS
     from feint.tools.segment import training
+    from feint.tools.segment.recordings import split_recordings
 
     check_output(out, MODELS["segment"], overwrite=overwrite, inputs=inputs)
-    parts = training.split(read, settings.validation, validation_ids, test_ids)
-    if ablate and not (parts[1] or parts[2]):
+    parts = split_recordings(read, settings.validation, validation_ids, test_ids)
+    if ablate and not (parts["validation"] or parts["test"]):
         raise InputError("--ablate needs held-out videos. Label more, or list some with --test-ids.")
-    note("Videos: {} to train on, {} to validate on, {} to test on.".format(*map(len, parts)))
     material = training.encode(
         read, parts, videos, settings, cache_folder(cache, "features"), fps, trust_model
     )
@@ -67,7 +67,9 @@ def train(
     model = training.refit(material, tuned)
     model.save(out)
     note(f"Wrote {out}.")
-    results: dict[str, object] = {"videos": dict(zip(("training", "validation", "test"), parts, strict=True))}
+    results: dict[str, object] = {
+        "videos": dict(zip(("training", "validation", "test"), parts.values(), strict=True))
+    }
     if material.measured:
         rows = training.ablate(material, poolings, settings) if ablate else {}
         figures = training.measure(model if material.test else tuned, material.measured)

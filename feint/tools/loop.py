@@ -1,13 +1,20 @@
-"""The plain training loop of the tools."""
+"""The tools' one training loop."""
 
+import math
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from feint.errors import InputError
-from feint.progress import track
+from feint.progress import note, track
 from feint.train.optimizer import MAX_GRADIENT_NORM, scheduled_adamw
+
+CHECKS = 15
+PATIENCE = 4
+"""Checks of the held-out loss that may pass without a gain."""
 
 
 def minimise(
@@ -16,14 +23,13 @@ def minimise(
     batches: Iterable[Any],
     steps: int,
     learning_rate: float,
-    weight_decay: float = 0.01,
-    should_stop: Callable[[int], bool] = lambda step: False,
-) -> list[float]:
-    """Train `model` on one device, and return each step's loss. It ends on the CPU, in eval mode.
+    held_out: Any = None,
+) -> None:
+    """Train `model` on one device. It ends on the CPU, in eval mode.
 
     Args:
         loss: From a batch, moved to the device, to a scalar.
-        should_stop: Called with the number of steps done; the place to validate and keep the best weights.
+        held_out: A batch by which training stops early and the best weights, the first included, are kept.
     """
     # Lightning takes seconds to import, which a tool that only predicts must not pay.
     import pytorch_lightning as lightning
@@ -31,27 +37,36 @@ def minimise(
 
     from feint.train.lightning import quiet_trainer
 
-    losses: list[float] = []
+    every = math.ceil(steps / CHECKS)
 
     class Module(lightning.LightningModule):
+        best: tuple[float, int, dict[str, Tensor]] = (math.inf, 0, {})
+
         def training_step(self, batch: Any) -> Tensor:
-            value = loss(batch)
-            if not value.isfinite():
+            if not (value := loss(batch)).isfinite():
                 raise InputError(
-                    f"The loss is {value.item()} at step {len(losses) + 1}. Lower the learning rate."
+                    f"The loss is {value.item()} at step {self.global_step + 1}. Lower the learning rate."
                 )
-            losses.append(value.item())
             return value
 
+        @torch.no_grad()
         def on_train_batch_end(self, *_: Any) -> None:
-            self.trainer.should_stop = should_stop(len(losses))
-            model.train()
+            step = self.global_step
+            if held_out is not None and (step % every == 0 or step == steps):
+                model.eval()
+                value = loss(self.transfer_batch_to_device(held_out, self.device, 0)).item()
+                if not step or value < self.best[0]:
+                    self.best = (value, step, deepcopy(model.state_dict()))
+                self.trainer.should_stop = step - self.best[1] >= PATIENCE * every
+                model.train()
+
+        on_train_start = on_train_batch_end
 
         def configure_optimizers(self) -> Any:
             rates = [
                 (parameter, learning_rate) for parameter in model.parameters() if parameter.requires_grad
             ]
-            return scheduled_adamw(rates, steps, 0.1, weight_decay)
+            return scheduled_adamw(rates, steps, warmup=0.1, weight_decay=0.01)
 
     module = Module()
     module.add_module("model", model.train())
@@ -63,6 +78,9 @@ def minimise(
         gradient_clip_val=MAX_GRADIENT_NORM,
         plugins=[LightningEnvironment()],
     )
-    trainer.fit(module, track(batches, "Training", steps))
+    trainer.fit(module, track(batches, "Training", steps, "steps"))
+    if held_out is not None:
+        lowest, step, weights = module.best
+        model.load_state_dict(weights)
+        note(f"Kept the weights of step {step}, whose held-out loss is {lowest:.3f}.")
     model.cpu().eval()
-    return losses

@@ -1,17 +1,15 @@
 """Labelled clips, the groups they fall into, and a split that keeps each group on one side."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-
-from sklearn.model_selection import StratifiedGroupKFold
 
 from feint.data.annotations.tables import read_text
 from feint.data.video.folder import VideoFolder
 from feint.errors import InputError
 from feint.progress import note
+from feint.tools.holdout import Member, split
 from feint.tools.labelled import Labelled, read_labelled
 
 _UCF_GROUP = re.compile(r"^v_.+_g\d+(?=_c\d+$)")
@@ -69,43 +67,27 @@ def _guessed(path: Path) -> str:
     return str(path.absolute().with_name(_COPY.sub("", path.stem) or path.stem))
 
 
-def split_by_group(
-    clips: Sequence[Labelled], share: float, seed: int
-) -> tuple[list[Labelled], list[Labelled]]:
-    """Training and validation clips, with every class in both."""
-    groups = defaultdict(set)
-    for clip in clips:
-        groups[clip.label].add(clip.group)
-    if len(groups) < 2:
+def split_clips(
+    clips: Sequence[Labelled], test: Sequence[Labelled], share: float, seed: int
+) -> dict[str, list[Labelled]]:
+    """The clips on each side that has any. Test clips must be new, and of classes that are trained on."""
+    paths = {clip.path.resolve() for clip in clips}
+    if seen := next((clip for clip in test if clip.path.resolve() in paths), None):
+        raise InputError(f"{seen.path} is both a training and a test clip. Use the lists of one split.")
+    members = {clip: Member(clip.group, [clip.label]) for clip in clips}
+    sides = split(members | {clip: Member(clip.group, side="test") for clip in test}, share, seed)
+    classes = {clip.label for clip in sides["train"]}
+    if len(classes) < 2:
+        raise InputError(f"There is only the class {min(classes)}. Give two or more, each in its own folder.")
+    if new := next(
+        (clip for clip in [*sides["validation"], *sides["test"]] if clip.label not in classes), None
+    ):
+        raise InputError(f"The held-out clip {new.path} is a {new.label}, but no training clip is.")
+    if len(sides["validation"]) < 2:
         raise InputError(
-            f"There is only the class {clips[0].label}. Give two or more, each in its own folder."
+            "No split by group leaves two clips to validate on. Add clips of other people or recordings, "
+            "or say what a group is with --group."
         )
-    rarest = min(groups, key=lambda label: len(groups[label]))
-    if len(groups[rarest]) > 1:
-        folds = StratifiedGroupKFold(
-            min(round(1 / share), len(groups[rarest])), shuffle=True, random_state=seed
-        )
-        splits = folds.split(clips, [clip.label for clip in clips], [clip.group for clip in clips])
-        for sides in sorted(splits, key=lambda sides: abs(len(sides[1]) - share * len(clips))):
-            train, validation = ([clips[number] for number in side] for side in sides)
-            if {clip.label for clip in train} == {clip.label for clip in validation} == set(groups):
-                return train, validation
-    raise InputError(
-        f"No split by group has every class on both sides: {rarest} has clips of {len(groups[rarest])} "
-        "person or recording. Add clips of others, or say what a group is with --group."
-    )
-
-
-def check_test_clips(test: Sequence[Labelled], known: Sequence[Labelled]) -> None:
-    """Refuse test clips that were trained on, or whose class was not; warn of shared groups."""
-    paths, labels = {clip.path.resolve() for clip in known}, {clip.label for clip in known}
-    for clip in test:
-        if clip.path.resolve() in paths:
-            raise InputError(f"{clip.path} is both a training and a test clip. Use the lists of one split.")
-        if clip.label not in labels:
-            raise InputError(f"The test clip {clip.path} is a {clip.label}, but no training clip is.")
-    if shared := {clip.group for clip in test} & {clip.group for clip in known}:
-        note(
-            f"{len(shared)} test groups, such as {min(shared)}, are trained on too: the "
-            "test will flatter the model."
-        )
+    if missing := classes - {clip.label for clip in sides["validation"]}:
+        note(f"{len(missing)} classes, such as {min(missing)}, have too few groups to be validated on.")
+    return {name: side for name, side in sides.items() if side}

@@ -31,13 +31,14 @@ class Fuser:
     def fit(cls, logits: np.ndarray, labels: np.ndarray, fusion: Fusion) -> "Fuser":
         """Fit on the (clips, streams, classes) logits of clips that no stream was trained on."""
         mean = cls([_sharpness(stream, labels) for stream in logits.swapaxes(0, 1)])
-        if fusion == "mean" or len(set(labels)) < 2:
+        if (
+            fusion == "mean" or len(set(labels)) < logits.shape[2]
+        ):  # an SVM never names a class it has not seen
             return mean
         inputs = mean._stream_probabilities(logits).reshape(len(logits), -1)
         svm = LinearSVC(random_state=0).fit(inputs, labels)
         rows = np.c_[svm.coef_, svm.intercept_]
-        weights = np.tile([0.0] * inputs.shape[1] + [-1.0], (logits.shape[2], 1))  # -1: never this class
-        weights[svm.classes_] = np.r_[-rows, rows] if len(svm.classes_) == 2 else rows
+        weights = np.r_[-rows, rows] if len(svm.classes_) == 2 else rows
         weights *= _sharpness(inputs @ weights[:, :-1].T + weights[:, -1], labels)
         return cls(mean.sharpness, weights.tolist())
 

@@ -20,7 +20,7 @@ from feint.progress import note
 from feint.records import Clip
 from feint.tools.labelled import Labelled
 from feint.tools.loop import minimise
-from feint.tools.motion.clip_lists import check_test_clips, split_by_group
+from feint.tools.motion.clip_lists import split_clips
 from feint.tools.motion.fusion import Fuser, cross_fitted
 from feint.tools.motion.model import Design, MotionModel
 from feint.tools.motion.networks import STREAMS, Stream, check_backbone
@@ -42,22 +42,16 @@ def train(
     compare: bool = False,
 ) -> dict[str, Any]:
     """Write the model to `out`, and return the accuracies, in percent, that are saved beside it."""
-    split_by_group(clips, settings.validation, settings.seed)  # fails now, if it is going to
-    check_test_clips(test, clips)
+    sides = split_clips(clips, test, settings.validation, settings.seed)
     check_backbone(settings.backbone)
     architectures: list[Any] = list(STREAMS) if compare else [settings.architecture]
     sampling = _sampling(clips, settings, needs_flow="two-stream" in architectures)
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".feint-motion-", dir=out.parent) as scratch:
         snippets = Snippets(sampling, settings.cache or Path(scratch))
-        clips, test = _readable(clips, snippets), _readable(test, snippets)
-        training, validation = split_by_group(clips, settings.validation, settings.seed)
-        sides = {"train": training, "validation": validation, **({"test": test} if test else {})}
-        note(
-            "; ".join(
-                f"{name}: {len(side)} clips, {len(_groups(side))} groups" for name, side in sides.items()
-            )
-        )
+        if len(readable := _readable([*clips, *test], snippets)) < len(clips) + len(test):
+            clips, test = ([clip for clip in side if clip in readable] for side in (clips, test))
+            sides = split_clips(clips, test, settings.validation, settings.seed)
         accuracy: dict[str, dict[str, float]] = {}
         for architecture in architectures:
             design = Design(
@@ -72,7 +66,7 @@ def train(
             model = MotionModel(design, pretrained=True)
             for name, stream in model.streams.items():
                 note(f"Training the {name} network.")
-                _fit(stream, design.classes, training, snippets, settings)
+                _fit(stream, design.classes, sides["train"], snippets, settings)
             accuracy |= _calibrate_and_score(model, sides, snippets, settings)
             if architecture == settings.architecture:
                 kept = model
@@ -80,7 +74,7 @@ def train(
         "accuracy": accuracy,
         "clips": {name: len(side) for name, side in sides.items()},
         "chance": 100 / len(design.classes),
-        "validation_groups": [Path(group).name for group in _groups(validation)],
+        "validation_groups": sorted({Path(clip.group).name for clip in sides["validation"]}),
         "settings": asdict(replace(settings, cache=None)),
     }
     kept.save(out, metrics)
@@ -93,10 +87,6 @@ def accuracy_table(metrics: Mapping[str, Any]) -> str:
     rows = {**metrics["accuracy"], "chance": dict.fromkeys(sides, metrics["chance"])}
     lines += [f"{name:<14}" + "".join(f"{row[side]:>12.1f}" for side in sides) for name, row in rows.items()]
     return "\n".join([*lines, f"{'clips':<14}" + "".join(f"{metrics['clips'][side]:>12}" for side in sides)])
-
-
-def _groups(clips: Sequence[Labelled]) -> list[str]:
-    return sorted({clip.group for clip in clips})
 
 
 def _sampling(clips: Sequence[Labelled], settings: MotionConfig, needs_flow: bool) -> Sampling:
@@ -114,9 +104,9 @@ def _sampling(clips: Sequence[Labelled], settings: MotionConfig, needs_flow: boo
     )
 
 
-def _readable(clips: Sequence[Labelled], snippets: Snippets) -> list[Labelled]:
+def _readable(clips: Sequence[Labelled], snippets: Snippets) -> set[Labelled]:
     problems = snippets.fill([clip.path for clip in clips])
-    readable = [clip for clip in clips if clip.path not in problems]
+    readable = {clip for clip in clips if clip.path not in problems}
     lost_a_class = {clip.label for clip in readable} != {clip.label for clip in clips}
     if lost_a_class or len(problems) > max(1, MAX_UNREADABLE * len(clips)):
         first = next(iter(problems.values()))

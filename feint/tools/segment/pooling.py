@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import torch
@@ -15,7 +14,6 @@ from feint.models.backbones.internvideo2 import POOLING_HEADS, PoolingHead
 from feint.tools.loop import minimise
 from feint.tools.segment.segments import Segment
 from feint.tools.segment.windows import Windows
-from feint.tools.stopping import BestWeights
 
 BATCH_SIZE = 32
 SAMPLED_WINDOWS = 256
@@ -88,19 +86,12 @@ def finetune(
     model = nn.Sequential(pooling, linear)
 
     def loss(batch: Sequence[Tensor]) -> Tensor:
-        tokens, targets = (part.to(linear.weight.device) for part in batch)
-        return functional.cross_entropy(model(tokens), targets, label_smoothing=0.1)
+        return functional.cross_entropy(model(batch[0]), batch[1], label_smoothing=0.1)
 
-    run = partial(
-        minimise, model, loss, _batches(training, BATCH_SIZE, settings.seed), settings.steps, learning_rate
+    held_out = next(_batches(validation, SAMPLED_WINDOWS, settings.seed)) if validation else None
+    minimise(
+        model, loss, _batches(training, BATCH_SIZE, settings.seed), settings.steps, learning_rate, held_out
     )
-    if validation:
-        fixed = next(_batches(validation, SAMPLED_WINDOWS, settings.seed))
-        best = BestWeights(model, lambda: loss(fixed).item(), settings.steps)
-        run(should_stop=best)
-        best.restore()
-    else:
-        run()
     return pooling
 
 

@@ -1,7 +1,6 @@
 """The recordings that labels name: found, checked against their labels, and split by video or person."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +9,11 @@ from feint.config.segment import SegmentConfig
 from feint.data.video.folder import VideoFolder
 from feint.data.video.timeline import END_TOLERANCE_SECONDS
 from feint.errors import InputError
-from feint.files import text_hash
-from feint.progress import note
 from feint.tools.arrays import feature_files, open_features
+from feint.tools.holdout import Member, split
 from feint.tools.segment.comparison import LENGTH_TOLERANCE
 from feint.tools.segment.encoders import ReadyFeatures
-from feint.tools.segment.label_files import FPS_ADVICE, Labels, name_key
+from feint.tools.segment.label_files import FPS_ADVICE, Labels, listed_videos, name_key
 from feint.tools.segment.segments import Segment, flatten
 
 
@@ -94,22 +92,19 @@ def fitted_labels(labels: Labels, path: Path, seconds: float, fps: float | None)
     return flatten([*timed.segments[:-1], Segment(last.start, max(last.end, seconds), last.label)], seconds)
 
 
-def hold_out(labels: Mapping[str, Labels], keys: Collection[str], share: float) -> set[str]:
-    """Validation videos among `keys`: whole people if they are named, and never a class's last ones."""
-    by_person = len({labels[key].group for key in keys}) > 1
-    groups = defaultdict(list)
-    for key in keys:
-        groups[(by_person and labels[key].group) or key].append(key)
-    classes = {
-        name: {run.label for key in members for run in labels[key].segments}
-        for name, members in groups.items()
+def split_recordings(
+    labels: Mapping[str, Labels], share: float, validation_ids: Path | None, test_ids: Path | None
+) -> dict[str, list[str]]:
+    """The keys on each side. People stay whole, if the videos that are not for testing show several."""
+    listed = {"validation": validation_ids, "test": test_ids}
+    sides: dict[str, str] = {}
+    for side, ids in listed.items():
+        for key in sorted(listed_videos(ids, labels)) if ids else ():
+            if sides.setdefault(key, side) != side:
+                raise InputError(f"{validation_ids} and {test_ids} both list {key}. Keep it in one.")
+    by_person = len({one.group for key, one in labels.items() if sides.get(key) != "test"}) > 1
+    members = {
+        key: Member((by_person and one.group) or key, {run.label for run in one.segments}, sides.get(key, ""))
+        for key, one in sorted(labels.items())
     }
-    remaining = Counter(label for labels_seen in classes.values() for label in labels_seen)
-    wanted, chosen = max(1, round(share * len(groups))) if share else 0, list[str]()
-    for name in sorted(groups, key=text_hash):
-        if len(chosen) < wanted and all(remaining[label] > 1 for label in classes[name]):
-            remaining.subtract(classes[name])
-            chosen.append(name)
-    if wanted and not chosen:
-        note("No video can be held out without losing a class, so training is not stopped early or measured.")
-    return {key for name in chosen for key in groups[name]}
+    return split(members, share)

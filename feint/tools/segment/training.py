@@ -20,10 +20,10 @@ from feint.tools.segment.classifiers import (
     gather_examples,
 )
 from feint.tools.segment.encoders import Encoder, open_encoder
-from feint.tools.segment.label_files import Labels, listed_videos
+from feint.tools.segment.label_files import Labels
 from feint.tools.segment.model import Segmenter
 from feint.tools.segment.pooling import UNKNOWN, Pooling, Recording, finetune, first_pooling
-from feint.tools.segment.recordings import find_recordings, fitted_labels, hold_out, ready_features
+from feint.tools.segment.recordings import find_recordings, fitted_labels, ready_features
 from feint.tools.segment.scoring import score
 from feint.tools.segment.segments import labels_at
 from feint.tools.segment.smoothing import DEFAULT_PENALTY, Smoother, count_transitions
@@ -54,23 +54,9 @@ class Material:
         return self.test or self.validation
 
 
-def split(
-    labels: Mapping[str, Labels], share: float, validation_ids: Path | None, test_ids: Path | None
-) -> tuple[list[str], list[str], list[str]]:
-    """The keys of the training, validation and test videos."""
-    test = listed_videos(test_ids, labels) if test_ids else set()
-    rest = labels.keys() - test
-    validation = listed_videos(validation_ids, labels) if validation_ids else hold_out(labels, rest, share)
-    for key in sorted(validation & test):
-        raise InputError(f"{validation_ids} and {test_ids} both list {key}. Keep it in one.")
-    if not rest - validation:
-        raise InputError(f"All {len(labels)} labelled videos are held out. Leave some to train on.")
-    return sorted(rest - validation), sorted(validation), sorted(test)
-
-
 def encode(
     labels: Mapping[str, Labels],
-    parts: tuple[list[str], list[str], list[str]],
+    sides: Mapping[str, list[str]],
     videos: Path,
     settings: SegmentConfig,
     cache: Path,
@@ -86,13 +72,13 @@ def encode(
         else open_encoder(settings, list(paths.values()), trust)
     )
     truth = {key: fitted_labels(labels[key], path, encoder.seconds(path), fps) for key, path in paths.items()}
-    _require_two_classes({run.label for key in parts[0] for run in truth[key]})
+    _require_two_classes({run.label for key in sides["train"] for run in truth[key]})
     store = encoder.cache(cache)
     windows = {
         key: Windows(path, truth[key][-1].end, encoder, settings.stride, store) for key, path in paths.items()
     }
     named = {key: labels_at(truth[key], windows[key].centres) for key in paths}
-    classes = sorted({label for key in parts[0] for label in named[key]})
+    classes = sorted({label for key in sides["train"] for label in named[key]})
     _require_two_classes(classes)
     unseen = {
         run.label: run.place
@@ -105,7 +91,7 @@ def encode(
     number = {label: n for n, label in enumerate(classes)}
     targets = {key: np.array([number.get(label, UNKNOWN) for label in named[key]]) for key in paths}
     training, validation, test = (
-        [Recording(windows[key], truth[key], targets[key]) for key in keys] for keys in parts
+        [Recording(windows[key], truth[key], targets[key]) for key in keys] for keys in sides.values()
     )
     return Material(
         encoder, classes, training, [one for one in validation if (one.targets != UNKNOWN).any()], test

@@ -1,7 +1,6 @@
 """The head on the frozen features, its losses and its training."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import count, islice
 
 import torch
@@ -10,9 +9,7 @@ from torch.nn import functional
 
 from feint.config.temporal import TemporalConfig
 from feint.models.encoder import unit
-from feint.progress import note
 from feint.tools.loop import minimise
-from feint.tools.stopping import BestWeights
 from feint.tools.temporal.sampling import examples
 
 BOTTLENECK = 128
@@ -98,18 +95,9 @@ def fit_head(videos: Sequence[Tensor], held_out: Sequence[Tensor], settings: Tem
         return ([frames[torch.tensor(part)] for part in batch] for batch in parts)
 
     def loss(batch: list[Tensor]) -> Tensor:
-        target, context, negatives = (head.refine(part.to(head.mean.device)) for part in batch)
+        target, context, negatives = map(head.refine, batch)
         return context_loss(target, context, negatives, settings)
 
-    training = partial(
-        minimise, head, loss, batches(videos, settings.batch_size), settings.steps, settings.learning_rate
-    )
-    if len(held_out) < 2:
-        training()
-        return head
-    fixed = next(batches(held_out, HELD_OUT_EXAMPLES))
-    best = BestWeights(head, lambda: loss(fixed).item(), settings.steps)
-    training(should_stop=best)
-    best.restore()
-    note(f"Kept the head of step {best.step}, whose held-out loss is {best.loss:.3f}.")
+    fixed = next(batches(held_out, HELD_OUT_EXAMPLES)) if len(held_out) > 1 else None
+    minimise(head, loss, batches(videos, settings.batch_size), settings.steps, settings.learning_rate, fixed)
     return head

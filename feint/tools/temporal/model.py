@@ -9,12 +9,12 @@ from torch import Tensor
 from feint.config.fields import build
 from feint.config.temporal import TemporalConfig
 from feint.errors import InputError
-from feint.files import text_hash
 from feint.models.encoder import unit
 from feint.models.io.folder import write_weights
 from feint.progress import note
 from feint.tools.arrays import is_feature_file
 from feint.tools.backbone import ImageBackbone, fitting_size, is_image_model
+from feint.tools.holdout import Member, split
 from feint.tools.saving import load_weights, reading, writing
 from feint.tools.temporal.frames import frame_features
 from feint.tools.temporal.learning import Head, fit_head
@@ -86,8 +86,7 @@ def train(paths: Sequence[Path], settings: TemporalConfig, cache: Path) -> tuple
         )
     if len(usable) < len(features):
         note(f"Left out {len(features) - len(usable)} videos with fewer than {needed} frames.")
-    videos = [features[path] for path in sorted(usable, key=lambda path: text_hash(path.name))]
-    count = min(round(settings.validation * len(videos)), len(videos) - 2)
-    return TemporalModel(backbone, fit_head(videos[count:], videos[:count], settings), settings), videos[
-        :count
-    ]
+    count = min(round(settings.validation * len(usable)), len(usable) - 2)
+    sides = split({path: Member(str(path)) for path in usable}, count / len(usable))
+    training, held_out = ([features[path] for path in sides[side]] for side in ("train", "validation"))
+    return TemporalModel(backbone, fit_head(training, held_out, settings), settings), held_out

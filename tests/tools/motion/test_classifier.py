@@ -5,14 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from hypothesis import assume, given
-from hypothesis import strategies as st
 
 from benchmarks.motion_classes import write_directions
 from feint.cli import main
 from feint.errors import InputError
-from feint.tools.labelled import Labelled
-from feint.tools.motion.clip_lists import check_test_clips, read_clips, split_by_group
+from feint.tools.motion.clip_lists import read_clips, split_clips
 from feint.tools.motion.fusion import Fuser
 from feint.tools.motion.model import load
 from feint.tools.motion.networks import STREAMS
@@ -51,25 +48,10 @@ def test_ucf_lists_take_the_class_from_the_folder(tmp_path):
     clips = read_clips(listing, tmp_path / "UCF", None)
     assert [clip.label for clip in clips] == ["Hammering", "HammerThrow"]
     with pytest.raises(InputError, match="both a training and a test clip"):
-        check_test_clips(clips[:1], clips)
+        split_clips(clips, clips[:1], 0.2, 0)
     listing.write_text("Hammering/missing.avi 35")
     with pytest.raises(InputError, match="line 1"):
         read_clips(listing, tmp_path / "UCF", None)
-
-
-@given(
-    st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("uvwxyz")), min_size=8, max_size=40),
-    st.integers(0, 9),
-)
-def test_a_split_never_parts_a_group(rows, seed):
-    clips = [Labelled(Path(str(number)), *row) for number, row in enumerate(rows)]
-    try:
-        train, validation = split_by_group(clips, 0.2, seed)
-    except InputError:
-        assume(False)
-    assert len(train) + len(validation) == len(clips)
-    assert not {clip.group for clip in train} & {clip.group for clip in validation}
-    assert {clip.label for clip in train} == {clip.label for clip in validation}
 
 
 @pytest.mark.parametrize("fusion", ["mean", "svm"])
@@ -164,7 +146,7 @@ def test_mistakes_stop_before_training_and_write_nothing(cli, model, directions,
     out = tmp_path / "model"
     for arguments, message in [
         ((directions / "train", "--out", model), "--overwrite"),
-        ((directions / "train", "--out", directions / "test", "--overwrite"), "not a model folder"),
+        ((directions / "train", "--out", directions / "test", "--overwrite"), "not a model of"),
         ((directions / "train", "--out", out, "--backbone", "nothing"), "not a timm model"),
         ((directions / "train", "--out", out, "--group", "mp4"), "No split by group"),
     ]:

@@ -14,7 +14,7 @@ from feint.tools.segment import windows
 from feint.tools.segment.encoders import ClipEncoder, FrameEncoder, ReadyFeatures
 from feint.tools.segment.label_files import Labels, read_labels
 from feint.tools.segment.pooling import Pooling, Recording, finetune, first_pooling
-from feint.tools.segment.recordings import hold_out
+from feint.tools.segment.recordings import split_recordings
 from feint.tools.segment.segments import Segment
 from tests.tiny import FAMILIES, OFFICIAL, tiny_folder, tiny_model
 
@@ -182,8 +182,8 @@ def test_validation_takes_whole_people_and_never_a_last_example(footage):
         for n in (1, 2)
     }
     people["p1"].segments.append(Segment(1, 2, "rare"))
-    assert hold_out(people, people, 1) == {"q1", "q2", "r1", "r2"}
-    assert len(hold_out(labels := read_labels(footage / "labels.csv"), labels, 0.2)) == 1
+    assert split_recordings(people, 1, None, None)["validation"] == ["q1", "q2", "r1", "r2"]
+    assert len(split_recordings(read_labels(footage / "labels.csv"), 0.2, None, None)["validation"]) == 1
 
 
 class Brightness:

@@ -12,7 +12,6 @@ from feint.config.temporal import TemporalConfig
 from feint.errors import InputError
 from feint.models.encoder import unit
 from feint.tools.labelled import read_labelled
-from feint.tools.stopping import BestWeights
 from feint.tools.temporal.learning import Head, context_loss, fit_head
 from feint.tools.temporal.metrics import average_precisions, chance_precision, order_distances
 from feint.tools.temporal.ordering import kendall_distance, recover_order
@@ -131,16 +130,6 @@ def test_the_sources_loss_falls_on_unseen_videos(loss):
         return context_loss(frames[:, 2], frames[:, [0, 1, 3, 4]], frames.roll(1, 0), settings)
 
     assert held_out_loss(fit_head(list(videos[:60]), [], settings)) < 0.8 * held_out_loss(Head(32, settings))
-
-
-def test_early_stopping_restores_the_best_weights():
-    model = torch.nn.Linear(1, 1)
-    model.bias.data.fill_(0)
-    best, step = BestWeights(model, lambda: abs(model.bias.item() - 3), 15), 1
-    while not best(int(model.bias.data.fill_(step))):
-        step += 1
-    best.restore()
-    assert (step, model.bias.item()) == (7, 3)
 
 
 def test_labelled_videos(tmp_path):
