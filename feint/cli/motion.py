@@ -9,7 +9,6 @@ from feint.imports import require_extra
 from feint.journal import cache_folder
 from feint.outputs import VIDEO, Kind, check_output, json_figures
 from feint.progress import note, printable
-from feint.records import Unreadable
 
 FIELDS = Kind("an array of flow", rb"\A.NUMPY.*'<f4'.*'shape': \(\d+, \d+, \d+, 2\)", (".npy",))
 
@@ -80,7 +79,7 @@ def train(
     from feint.tools.motion import clip_lists, training
     from feint.tools.saving import MODELS
 
-    check_output(out, MODELS["motion"], overwrite=overwrite, inputs=[folder, test, videos])
+    check_output(out, MODELS["motion"], overwrite=overwrite, inputs=[folder, test, videos, json])
     check_output(json, json_figures("validation_groups"), inputs=[folder, test])
     clips = clip_lists.read_clips(folder, videos, settings.group)
     test_clips = clip_lists.read_clips(test, videos, settings.group) if test else []
@@ -98,22 +97,10 @@ def predict(model: Path, *video: Path) -> None:
         *video: Videos, or folders of them.
     """
     _require_extra()
-    from feint.data.video.folder import VideoFolder
     from feint.tools.motion import prediction
-    from feint.tools.motion.model import load
 
-    paths = [path for given in video for path in (VideoFolder(given).videos() if given.is_dir() else [given])]
-    if not paths:
-        raise InputError(f"{video[0]} holds no videos.")
-    problems = []
-    for path, result in zip(paths, prediction.predict(load(model), paths), strict=True):
-        if isinstance(result, Unreadable):
-            problems.append(result.reason)
-        else:
-            cells = [str(path), result.label, f"{result.confidence:.3f}"]
-            print(*map(printable, cells), sep="\t", flush=True)
-    if problems:
-        raise InputError("\n".join(problems))
+    for path, label, confidence in prediction.predict(model, video):
+        print(printable(str(path)), printable(label), f"{confidence:.3f}", sep="\t", flush=True)
 
 
 def _require_extra() -> None:

@@ -6,9 +6,7 @@ from feint.config.segment import SegmentConfig
 from feint.errors import InputError
 from feint.files import write_json
 from feint.imports import require_extra
-from feint.journal import cache_folder
 from feint.outputs import check_output, json_figures
-from feint.progress import note
 
 
 def train(
@@ -45,45 +43,21 @@ def train(
         overwrite: Replace the model in OUT.
     """
     _check(fps, needs_extra=True)
-    inputs = [labels, videos, validation_ids, test_ids]
+    inputs = [labels, videos, validation_ids, test_ids, settings.encoder]
     check_output(json, json_figures('videos": \\{\n    "training'), inputs=inputs)
-    from feint.tools.segment.label_files import read_labels
-    from feint.tools.segment.scoring import table
+    from feint.tools.segment.label_files import mark_listed, read_labels
 
     read = read_labels(labels, label_column)
+    mark_listed(read, {"validation": validation_ids, "test": test_ids})
     from feint.tools.saving import MODELS
     from feint.tools.segment import training
-    from feint.tools.segment.recordings import split_recordings
 
-    check_output(out, MODELS["segment"], overwrite=overwrite, inputs=inputs)
-    parts = split_recordings(read, settings.validation, validation_ids, test_ids)
-    if ablate and not (parts["validation"] or parts["test"]):
-        raise InputError("--ablate needs held-out videos. Label more, or list some with --test-ids.")
-    material = training.encode(
-        read, parts, videos, settings, cache_folder(cache, "features"), fps, trust_model
-    )
-    poolings = training.fit_poolings(material, settings)
-    tuned = training.train(material, poolings, settings)
-    model = training.refit(material, tuned)
+    check_output(out, MODELS["segment"], overwrite=overwrite, inputs=[*inputs, json])
+    model, figures = training.train(read, videos, settings, cache, fps, ablate, trust_model)
     model.save(out)
-    note(f"Wrote {out}.")
-    results: dict[str, object] = {
-        "videos": dict(zip(("training", "validation", "test"), parts.values(), strict=True))
-    }
-    if material.measured:
-        rows = training.ablate(material, poolings, settings) if ablate else {}
-        figures = training.measure(model if material.test else tuned, material.measured)
-        results |= {"test" if material.test else "validation": figures} | (
-            {"ablation": rows} if ablate else {}
-        )
-        kind = (
-            "test videos"
-            if material.test
-            else "validation videos, which tuned the model, before it learned from them too"
-        )
-        print(f"On {len(material.measured)} {kind}:\n{table(rows | {'this model': figures})}")
+    print(training.describe(figures), end="")
     if json:
-        write_json(json, results)
+        write_json(json, figures)
 
 
 def predict(

@@ -1,15 +1,13 @@
 """`feint temporal`: frame embeddings learned from the frames around them."""
 
 from pathlib import Path
+from typing import Any
 
 from feint.config.temporal import Search, TemporalConfig
 from feint.errors import InputError
 from feint.files import write_json
-from feint.journal import cache_folder
 from feint.outputs import PICTURE, check_output, json_figures
-from feint.progress import note, printable
 
-ORDER_TITLE = "Order recovery (Kendall distance, lower is better)"
 FIGURES = json_figures("order", "similar", "map")
 
 
@@ -35,16 +33,10 @@ def train(
     from feint.tools.saving import MODELS
     from feint.tools.temporal import frames, model, uses
 
-    check_output(out, MODELS[model.TOOL], overwrite=overwrite, inputs=[videos])
-    trained, held_out = model.train(frames.list_videos(videos), settings, cache_folder(cache, "features"))
+    check_output(out, MODELS[model.TOOL], overwrite=overwrite, inputs=[videos, json])
+    trained, held_out = model.train(frames.list_videos(videos), settings, cache)
     trained.save(out)
-    note(f"Wrote {out}.")
-    if figures := uses.order_figures(trained, held_out):
-        print(uses.describe(ORDER_TITLE, figures))
-    else:
-        note("No video was held out, so the model is not measured.")
-    if json:
-        write_json(json, {"order": figures})
+    _show({"order": uses.order_figures(trained, held_out)}, json)
 
 
 def search(
@@ -81,32 +73,10 @@ def search(
     check_output(json, FIGURES, inputs=[like, labels, picture])
     check_output(picture, PICTURE, overwrite=overwrite, inputs=[like, labels])
     from feint.tools.labelled import read_labelled
-    from feint.tools.temporal import frames, metrics, uses
-    from feint.tools.temporal.model import load
+    from feint.tools.temporal import uses
 
-    paths = frames.list_videos(videos)
-    label_of = {one.path.resolve(): one.label for one in read_labelled(labels, videos)} if labels else {}
-    loaded = load(model)
-    features = loaded.features(
-        list(dict.fromkeys([*paths, *([like] if like else [])])), cache_folder(cache, "features")
-    )
-    vectors = dict(zip(features, metrics.video_vectors(map(loaded.embed, features.values())), strict=True))
-    if not (paths := [path for path in paths if path in features]) or (like and like not in features):
-        raise InputError(f"Cannot read {like if paths else f'any video in {videos}'}.")
-    classes = [label_of.get(path.resolve(), "") for path in paths]
-    results: dict[str, object] = {}
-    if like:
-        nearest = uses.most_similar(vectors, like, paths, top)
-        results["similar"] = [{"video": str(path), "cosine": cosine} for path, cosine in nearest]
-        print("".join(f"{cosine:6.3f}  {printable(str(path))}\n" for path, cosine in nearest), end="")
-    if labels:
-        labelled = [features[path] for path, label in zip(paths, classes, strict=True) if label]
-        results["map"] = figures = uses.retrieval_figures(loaded, labelled, list(filter(None, classes)))
-        print(uses.describe("Retrieval (mAP, higher is better)", figures))
-    if picture:
-        uses.draw_embedding(picture, [vectors[path] for path in paths], classes)
-    if json:
-        write_json(json, results)
+    labelled = read_labelled(labels, videos) if labels else []
+    _show(uses.search(model, videos, like, top, labelled, picture, cache), json)
 
 
 def order(
@@ -131,34 +101,14 @@ def order(
         json: Write the results here.
     """
     check_output(json, FIGURES, inputs=[*pictures, truth])
-    for path in pictures:
-        if not path.exists():
-            raise InputError(f"{path} does not exist.")
-    from feint.tools.temporal import frames, uses
-    from feint.tools.temporal.model import load
+    from feint.tools.temporal import uses
 
-    loaded = load(model)
-    if photos := uses.list_pictures(pictures):
-        results = uses.order_pictures(loaded, photos, first, truth, search)
-        print("\n".join(map(printable, results["order"])))
-        if not first:
-            note("The order may run backwards. Name the earliest picture with --first.")
-        if truth:
-            distance = results["kendall_distance"]
-            shown = "undefined" if distance is None else f"{distance:.1f}"
-            print(f"Kendall distance: {shown} (0 is right, 50 is chance, 100 is reversed)")
-    elif first or truth:
-        raise InputError(f"--first and --truth are for pictures, and {pictures[0]} holds none.")
-    else:
-        paths = [
-            path
-            for source in pictures
-            for path in (frames.list_videos(source) if source.is_dir() else [source])
-        ]
-        features = loaded.features(paths, cache_folder(cache, "features"))
-        results = {"order": uses.order_figures(loaded, features.values(), search)}
-        if not results["order"]:
-            raise InputError(f"{paths[0]} has fewer than four frames, so there is no order to measure.")
-        print(uses.describe(ORDER_TITLE, results["order"]))
+    _show(uses.order(model, pictures, first, truth, search, cache), json)
+
+
+def _show(results: dict[str, Any], json: Path | None) -> None:
+    from feint.tools.temporal.uses import lines
+
+    print("".join(f"{line}\n" for line in lines(results)), end="")
     if json:
         write_json(json, results)

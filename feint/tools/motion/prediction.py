@@ -3,31 +3,33 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
 from more_itertools import chunked
 
-from feint.records import Unreadable
-from feint.tools.motion.model import MotionModel
+from feint.data.video.folder import VideoFolder
+from feint.errors import InputError
+from feint.tools.motion.model import load
 from feint.tools.motion.snippets import Snippets
 
 VIDEOS_AT_ONCE = 64
 
 
-class Prediction(NamedTuple):
-    label: str
-    confidence: float
-
-
-def predict(model: MotionModel, paths: Sequence[Path]) -> Iterator[Prediction | Unreadable]:
-    """For each video, in order, its class or the reason it has none."""
+def predict(folder: Path, sources: Sequence[Path]) -> Iterator[tuple[Path, str, float]]:
+    """Each readable video with its class and confidence. Any others are named in an error at the end."""
+    paths = [
+        path for given in sources for path in (VideoFolder(given).videos() if given.is_dir() else [given])
+    ]
+    if not paths:
+        raise InputError(f"{sources[0]} holds no videos.")
+    model, problems = load(folder), dict[Path, str]()
     for some in chunked(paths, VIDEOS_AT_ONCE):
-        with TemporaryDirectory(prefix="feint-motion-") as folder:
-            snippets = Snippets(model.design.sampling, Path(folder))
-            problems = snippets.fill(some)
-            for path in some:
-                if path in problems:
-                    yield Unreadable(problems[path])
-                else:
-                    (probabilities,) = model.fuser(model.logits(snippets, [path]))
-                    yield Prediction(model.design.classes[probabilities.argmax()], float(probabilities.max()))
+        with TemporaryDirectory(prefix="feint-motion-") as scratch:
+            snippets = Snippets(model.design.sampling, Path(scratch))
+            problems |= snippets.fill(some)
+            for path in (path for path in some if path not in problems):
+                (probabilities,) = model.fuser(model.logits(snippets, [path]))
+                yield path, model.design.classes[probabilities.argmax()], float(probabilities.max())
+    if problems:
+        raise InputError(
+            "\n".join([f"{len(problems)} of {len(paths)} videos have no class.", *problems.values()])
+        )

@@ -1,7 +1,7 @@
 """Segment labels from tables (one's own, EPIC-KITCHENS, predictions) and from a label for each frame."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
@@ -32,6 +32,7 @@ class Labels:
     """Whether times count frames and not seconds."""
     group: str = ""
     named_by_file: bool = False
+    split: str = ""
 
     @property
     def end(self) -> float:
@@ -95,6 +96,16 @@ def listed_videos(ids: Path, known: Collection[str]) -> set[str]:
     for key in sorted(keys - set(known)):
         raise InputError(f"{ids} lists {key}, which has no labels. {suggestion(key, list(known)[:50])}")
     return keys
+
+
+def mark_listed(labels: Mapping[str, Labels], lists: Mapping[str, Path | None]) -> None:
+    """Put the videos in each split's list of ids, if it has one, into that split."""
+    listed = {side: listed_videos(ids, labels) for side, ids in lists.items() if ids}
+    for side, keys in listed.items():
+        for key in sorted(keys):
+            if sum(key in others for others in listed.values()) > 1:
+                raise InputError(f"{' and '.join(map(str, lists.values()))} both list {key}. Keep it in one.")
+            labels[key].split = side
 
 
 def _read_file(path: Path, name: str, label_column: str | None) -> list[Labels]:

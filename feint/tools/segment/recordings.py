@@ -13,7 +13,7 @@ from feint.tools.arrays import feature_files, open_features
 from feint.tools.holdout import Member, split
 from feint.tools.segment.comparison import LENGTH_TOLERANCE
 from feint.tools.segment.encoders import ReadyFeatures
-from feint.tools.segment.label_files import FPS_ADVICE, Labels, listed_videos, name_key
+from feint.tools.segment.label_files import FPS_ADVICE, Labels, name_key
 from feint.tools.segment.segments import Segment, flatten
 
 
@@ -92,19 +92,11 @@ def fitted_labels(labels: Labels, path: Path, seconds: float, fps: float | None)
     return flatten([*timed.segments[:-1], Segment(last.start, max(last.end, seconds), last.label)], seconds)
 
 
-def split_recordings(
-    labels: Mapping[str, Labels], share: float, validation_ids: Path | None, test_ids: Path | None
-) -> dict[str, list[str]]:
+def split_recordings(labels: Mapping[str, Labels], share: float) -> dict[str, list[str]]:
     """The keys on each side. People stay whole, if the videos that are not for testing show several."""
-    listed = {"validation": validation_ids, "test": test_ids}
-    sides: dict[str, str] = {}
-    for side, ids in listed.items():
-        for key in sorted(listed_videos(ids, labels)) if ids else ():
-            if sides.setdefault(key, side) != side:
-                raise InputError(f"{validation_ids} and {test_ids} both list {key}. Keep it in one.")
-    by_person = len({one.group for key, one in labels.items() if sides.get(key) != "test"}) > 1
+    by_person = len({one.group for one in labels.values() if one.split != "test"}) > 1
     members = {
-        key: Member((by_person and one.group) or key, {run.label for run in one.segments}, sides.get(key, ""))
+        key: Member((by_person and one.group) or key, {run.label for run in one.segments}, one.split)
         for key, one in sorted(labels.items())
     }
     return split(members, share)

@@ -9,6 +9,7 @@ import numpy as np
 
 from feint.config.segment import SegmentConfig, Smoothing
 from feint.errors import InputError
+from feint.journal import cache_folder
 from feint.progress import note, track
 from feint.tools.arrays import is_feature_file
 from feint.tools.segment.classifiers import (
@@ -23,8 +24,8 @@ from feint.tools.segment.encoders import Encoder, open_encoder
 from feint.tools.segment.label_files import Labels
 from feint.tools.segment.model import Segmenter
 from feint.tools.segment.pooling import UNKNOWN, Pooling, Recording, finetune, first_pooling
-from feint.tools.segment.recordings import find_recordings, fitted_labels, ready_features
-from feint.tools.segment.scoring import score
+from feint.tools.segment.recordings import find_recordings, fitted_labels, ready_features, split_recordings
+from feint.tools.segment.scoring import score, table
 from feint.tools.segment.segments import labels_at
 from feint.tools.segment.smoothing import DEFAULT_PENALTY, Smoother, count_transitions
 from feint.tools.segment.windows import Windows
@@ -54,14 +55,47 @@ class Material:
         return self.test or self.validation
 
 
-def encode(
+def train(
+    labels: Mapping[str, Labels],
+    videos: Path,
+    settings: SegmentConfig,
+    cache: Path | None = None,
+    fps: float | None = None,
+    ablate: bool = False,
+    trust: bool = False,
+) -> tuple[Segmenter, dict[str, Any]]:
+    """A model, and its split with the figures on the test videos or, failing those, the validation ones."""
+    sides = split_recordings(labels, settings.validation)
+    if ablate and not (sides["validation"] or sides["test"]):
+        raise InputError("--ablate needs held-out videos. Label more, or list some with --test-ids.")
+    material = _encode(labels, sides, videos, settings, cache_folder(cache, "features"), fps, trust)
+    poolings = _poolings(material, settings)
+    tuned = _tuned(material, poolings, settings)
+    model = _refitted(material, tuned)
+    figures: dict[str, Any] = {"videos": {"training": sides.pop("train"), **sides}}
+    if material.measured:
+        side, scored = ("test", model) if material.test else ("validation", tuned)
+        figures[side] = score((one.truth, scored.segments(one.windows)) for one in material.measured)
+        figures |= {"ablation": _ablation(material, poolings, settings)} if ablate else {}
+    return model, figures
+
+
+def describe(figures: Mapping[str, Any]) -> str:
+    if not (own := figures.get("test") or figures.get("validation")):
+        return ""
+    tuning = "validation videos, which tuned the model, before it learned from them too"
+    rows = table(figures.get("ablation", {}) | {"this model": own})
+    return f"On {own['videos']} {'test videos' if 'test' in figures else tuning}:\n{rows}\n"
+
+
+def _encode(
     labels: Mapping[str, Labels],
     sides: Mapping[str, list[str]],
     videos: Path,
     settings: SegmentConfig,
     cache: Path,
-    fps: float | None = None,
-    trust: bool = False,
+    fps: float | None,
+    trust: bool,
 ) -> Material:
     """Check every label against its recording, and only then run the encoder."""
     paths = find_recordings(labels, videos)
@@ -98,7 +132,7 @@ def encode(
     )
 
 
-def fit_poolings(material: Material, settings: SegmentConfig) -> dict[str, Pooling]:
+def _poolings(material: Material, settings: SegmentConfig) -> dict[str, Pooling]:
     """The pooling before and, unless there are no steps, after finetuning."""
     poolings = {"pretrained": first_pooling(material.encoder.pooling, material.training)}
     if settings.steps:
@@ -114,7 +148,7 @@ def fit_poolings(material: Material, settings: SegmentConfig) -> dict[str, Pooli
     return poolings
 
 
-def train(material: Material, poolings: Mapping[str, Pooling], settings: SegmentConfig) -> Segmenter:
+def _tuned(material: Material, poolings: Mapping[str, Pooling], settings: SegmentConfig) -> Segmenter:
     """Trees on the finetuned pooling, unless it is not clearly the better one on the validation videos."""
     context, names = settings.context_windows, list(poolings)[0 if material.validation else -1 :]
     fitted = {
@@ -134,7 +168,7 @@ def train(material: Material, poolings: Mapping[str, Pooling], settings: Segment
     return Segmenter(material.encoder, pooling, trees, smoother, settings)
 
 
-def refit(material: Material, model: Segmenter) -> Segmenter:
+def _refitted(material: Material, model: Segmenter) -> Segmenter:
     """With as many trees, grown on the validation videos too: little data cannot spare them."""
     if not material.validation:
         return model
@@ -144,14 +178,10 @@ def refit(material: Material, model: Segmenter) -> Segmenter:
     return replace(model, trees=fit_trees(everything, None, rounds), smoother=smoother)
 
 
-def measure(model: Segmenter, recordings: Sequence[Recording]) -> dict[str, Any]:
-    return score((one.truth, model.segments(one.windows)) for one in recordings)
-
-
-def ablate(
+def _ablation(
     material: Material, poolings: Mapping[str, Pooling], settings: SegmentConfig
 ) -> dict[str, dict[str, Any]]:
-    """The source's two-by-two table, without context: under its smoothing, then under Viterbi decoding."""
+    """Each pooling with each classifier, without context: under averaging, then under Viterbi decoding."""
     methods: tuple[Smoothing, ...] = ("average", "viterbi")
     rows: dict[str, dict[str, Any]] = {method: {} for method in methods}
     for name, pooling in track(poolings.items(), "Ablating", len(poolings)):

@@ -9,6 +9,7 @@ from torch import Tensor
 from feint.config.fields import build
 from feint.config.temporal import TemporalConfig
 from feint.errors import InputError
+from feint.journal import cache_folder
 from feint.models.encoder import unit
 from feint.models.io.folder import write_weights
 from feint.progress import note
@@ -30,14 +31,14 @@ class TemporalModel:
     """None for the untrained features."""
     settings: TemporalConfig = TemporalConfig()  # noqa: RUF009 (frozen)
 
-    def features(self, paths: Sequence[Path], cache: Path) -> dict[Path, Tensor]:
+    def features(self, paths: Sequence[Path], cache: Path | None) -> dict[Path, Tensor]:
         """The frozen (frames, D) features of each readable video or feature file."""
         for path in paths:
             if is_feature_file(path) != (self.backbone is None):
                 raise InputError(
                     f"{path}: this model takes {'videos' if self.backbone else '.npy feature files'}."
                 )
-        features = frame_features(paths, self.backbone, cache)
+        features = frame_features(paths, self.backbone, cache_folder(cache, "features"))
         if not features:
             raise InputError(f"None of the {len(paths)} videos, such as {paths[0]}, can be read.")
         if self.head and (width := next(iter(features.values())).shape[1]) != self.head.width:
@@ -71,7 +72,9 @@ def load(name: str) -> TemporalModel:
         return TemporalModel(ImageBackbone.restore(folder, encoder) if encoder else None, head, settings)
 
 
-def train(paths: Sequence[Path], settings: TemporalConfig, cache: Path) -> tuple[TemporalModel, list[Tensor]]:
+def train(
+    paths: Sequence[Path], settings: TemporalConfig, cache: Path | None
+) -> tuple[TemporalModel, list[Tensor]]:
     """A model of these videos or feature files, and the frozen features of those that were held out."""
     backbone = None
     if not is_feature_file(paths[0]):

@@ -1,6 +1,7 @@
 """What the commands do with a model: search, order, and compare with the untrained features."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +13,89 @@ from feint.data.pictures import PICTURE_SUFFIXES
 from feint.errors import InputError
 from feint.eval.bootstrap import Bootstrap
 from feint.eval.figures import Figures, as_json
-from feint.progress import note
-from feint.tools.temporal.frames import photo_features
+from feint.progress import note, printable
+from feint.tools.labelled import Labelled
+from feint.tools.temporal.frames import list_videos, photo_features
 from feint.tools.temporal.metrics import average_precisions, chance_precision, order_distances, video_vectors
-from feint.tools.temporal.model import TemporalModel
+from feint.tools.temporal.model import TemporalModel, load
 from feint.tools.temporal.ordering import MAX_FRAMES, kendall_distance, recover_order
+
+TITLES = {
+    "order": "Order recovery (Kendall distance, lower is better)",
+    "map": "Retrieval (mAP, higher is better)",
+}
+
+
+def search(
+    name: str,
+    videos: Path,
+    like: Path | None,
+    top: int,
+    labelled: Sequence[Labelled],
+    picture: Path | None,
+    cache: Path | None,
+) -> Figures:
+    """The videos most `similar` to `like`, and the `map` of the labelled ones. It also draws `picture`."""
+    paths, model = list_videos(videos), load(name)
+    features = model.features(list(dict.fromkeys([*paths, *([like] if like else [])])), cache)
+    vectors = dict(zip(features, video_vectors(map(model.embed, features.values())), strict=True))
+    if not (paths := [path for path in paths if path in features]) or (like and like not in features):
+        raise InputError(f"Cannot read {like if paths else f'any video in {videos}'}.")
+    label_of = {one.path.resolve(): one.label for one in labelled}
+    classes = {path: label for path in paths if (label := label_of.get(path.resolve()))}
+    results: Figures = {}
+    if like:
+        cosines = {
+            str(path): float(vectors[path] @ vectors[like]) for path in paths if not path.samefile(like)
+        }
+        results["similar"] = [
+            {"video": path, "cosine": cosine} for path, cosine in Counter(cosines).most_common(top)
+        ]
+    if labelled:
+        results["map"] = retrieval_figures(model, [features[path] for path in classes], [*classes.values()])
+    if picture:
+        draw_embedding(picture, [vectors[path] for path in paths], [classes.get(path, "") for path in paths])
+    return results
+
+
+def order(
+    name: str,
+    sources: Sequence[Path],
+    first: Sequence[str],
+    truth: Path | None,
+    search: Search,
+    cache: Path | None,
+) -> Figures:
+    """The `order` of the pictures among `sources` or, for videos, figures on how well theirs is recovered."""
+    for path in sources:
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
+    model = load(name)
+    if pictures := list_pictures(sources):
+        return order_pictures(model, pictures, first, truth, search)
+    if first or truth:
+        raise InputError(f"--first and --truth are for pictures, and {sources[0]} holds none.")
+    paths = [path for source in sources for path in (list_videos(source) if source.is_dir() else [source])]
+    if not (figures := order_figures(model, model.features(paths, cache).values(), search)):
+        raise InputError(f"{paths[0]} has fewer than four frames, so there is no order to measure.")
+    return {"order": figures}
+
+
+def lines(results: Figures) -> Iterator[str]:
+    """What `search`, `order` or `order_figures` found, for the terminal."""
+    for kind, found in results.items():
+        if kind == "similar":
+            yield from (f"{hit['cosine']:6.3f}  {printable(hit['video'])}" for hit in found)
+        elif kind == "kendall_distance":
+            shown = "undefined" if found is None else f"{found:.1f}"
+            yield f"Kendall distance: {shown} (0 is right, 50 is chance, 100 is reversed)"
+        elif isinstance(found, list):
+            yield from map(printable, found)
+        elif found:
+            yield f"{TITLES[kind]}, on {found['videos']} videos, with 95% intervals:"
+            yield f"  {'chance':<20}{found['chance']:6.1f}"
+            for name, (low, high) in found["intervals"].items():
+                yield f"  {name.replace('_', ', '):<20}{found[name]:6.1f}  ({low:.1f} to {high:.1f})"
 
 
 def order_figures(model: TemporalModel, videos: Collection[Tensor], search: Search = "consensus") -> Figures:
@@ -45,24 +124,6 @@ def _summary(values: Mapping[str, np.ndarray], chance: float) -> Figures:
     return as_json(
         {"videos": count, "chance": chance} | {name: bootstrap.mean(row) for name, row in values.items()}
     )
-
-
-def describe(title: str, figures: Figures) -> str:
-    lines = [
-        f"{title}, on {figures['videos']} videos, with 95% intervals:",
-        f"  {'chance':<20}{figures['chance']:6.1f}",
-    ]
-    for name, (low, high) in figures["intervals"].items():
-        lines.append(f"  {name.replace('_', ', '):<20}{figures[name]:6.1f}  ({low:.1f} to {high:.1f})")
-    return "\n".join(lines)
-
-
-def most_similar(
-    vectors: Mapping[Path, np.ndarray], query: Path, among: Sequence[Path], top: int
-) -> list[tuple[Path, float]]:
-    """The videos nearest to `query`, itself aside, with their cosines."""
-    cosines = [(path, float(vectors[path] @ vectors[query])) for path in among if not path.samefile(query)]
-    return sorted(cosines, key=lambda pair: -pair[1])[:top]
 
 
 def draw_embedding(path: Path, vectors: Sequence[np.ndarray], labels: Sequence[str]) -> None:
@@ -108,6 +169,8 @@ def order_pictures(
         for number in sorted(set(range(len(pictures))) - set(true)):
             raise InputError(f"{truth} does not list {pictures[number]}. List every picture, one a line.")
     order = recover_order(model.embed(photo_features(pictures, model.backbone)).numpy(), start, search)
+    if not first:
+        note("The order may run backwards. Name the earliest picture with --first.")
     figures: Figures = {"order": [str(pictures[number]) for number in order]}
     if truth:
         figures["kendall_distance"] = kendall_distance(np.argsort(true)[order[len(start) :]].tolist())

@@ -182,8 +182,8 @@ def test_validation_takes_whole_people_and_never_a_last_example(footage):
         for n in (1, 2)
     }
     people["p1"].segments.append(Segment(1, 2, "rare"))
-    assert split_recordings(people, 1, None, None)["validation"] == ["q1", "q2", "r1", "r2"]
-    assert len(split_recordings(read_labels(footage / "labels.csv"), 0.2, None, None)["validation"]) == 1
+    assert split_recordings(people, 1)["validation"] == ["q1", "q2", "r1", "r2"]
+    assert len(split_recordings(read_labels(footage / "labels.csv"), 0.2)["validation"]) == 1
 
 
 class Brightness:
