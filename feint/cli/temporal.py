@@ -30,11 +30,12 @@ def train(
         overwrite: Replace the model in OUT.
     """
     check_output(json, FIGURES)
+    from feint.tools.inputs import list_inputs
     from feint.tools.saving import MODELS
-    from feint.tools.temporal import frames, model, uses
+    from feint.tools.temporal import model, uses
 
     check_output(out, MODELS[model.TOOL], overwrite=overwrite, inputs=[videos, json])
-    trained, held_out = model.train(frames.list_videos(videos), settings, cache)
+    trained, held_out = model.train(list_inputs(videos), settings, cache)
     trained.save(out)
     _show({"order": uses.order_figures(trained, held_out)}, json)
 

@@ -9,6 +9,7 @@ from more_itertools import chunked
 from feint.models.encoder import VideoTextEncoder
 from feint.tools.diff.footage import Footage
 from feint.tools.diff.planning import Stage
+from feint.tools.viterbi import best_path
 
 MIN_PROBABILITY = 1e-5
 MOTION_FRAMES = 3
@@ -34,16 +35,9 @@ def log_probabilities(scores: np.ndarray) -> np.ndarray:
 
 def ordered_viterbi(logs: np.ndarray) -> np.ndarray:
     """Each frame's stage on the likeliest path that visits every stage in order. Needs stages <= frames."""
-    stages, frames = logs.shape
-    best = np.full((stages + 1, frames), -np.inf)  # row 0 stands for the stage before the first
-    best[1, 0] = logs[0, 0]
-    for frame in range(1, frames):
-        best[1:, frame] = logs[:, frame] + np.maximum(best[1:, frame - 1], best[:-1, frame - 1])
-    path = np.full(frames, stages)
-    for frame in range(frames - 1, 0, -1):
-        stage = path[frame]
-        path[frame - 1] = stage - (best[stage - 1, frame - 1] > best[stage, frame - 1])
-    return path - 1
+    count, evidence = len(logs), logs[::-1].T.copy()  # last stage first, so that it wins ties
+    evidence[0, :-1] = evidence[-1, 1:] = -np.inf
+    return count - 1 - best_path(evidence, np.where(np.eye(count) + np.eye(count, k=-1), 0, -np.inf))
 
 
 def stage_spans(scores: np.ndarray, ordered: bool = True) -> list[tuple[int, int]]:

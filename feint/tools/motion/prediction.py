@@ -6,8 +6,8 @@ from tempfile import TemporaryDirectory
 
 from more_itertools import chunked
 
-from feint.data.video.folder import VideoFolder
 from feint.errors import InputError
+from feint.tools.inputs import list_inputs
 from feint.tools.motion.model import load
 from feint.tools.motion.snippets import Snippets
 
@@ -17,10 +17,8 @@ VIDEOS_AT_ONCE = 64
 def predict(folder: Path, sources: Sequence[Path]) -> Iterator[tuple[Path, str, float]]:
     """Each readable video with its class and confidence. Any others are named in an error at the end."""
     paths = [
-        path for given in sources for path in (VideoFolder(given).videos() if given.is_dir() else [given])
+        path for source in sources for path in (list_inputs(source, False) if source.is_dir() else [source])
     ]
-    if not paths:
-        raise InputError(f"{sources[0]} holds no videos.")
     model, problems = load(folder), dict[Path, str]()
     for some in chunked(paths, VIDEOS_AT_ONCE):
         with TemporaryDirectory(prefix="feint-motion-") as scratch:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +14,8 @@ from feint.config.motion import FlowMethod
 from feint.data.features import FeatureCache, file_key
 from feint.data.flow import mirror_flow, visible_flow
 from feint.data.transforms import Preprocessing, as_tensor
-from feint.data.video.decoding import decode_clips, durations
-from feint.progress import track
-from feint.records import Clip, Unreadable
+from feint.records import Clip
+from feint.tools.inputs import fill_cache
 
 FIELDS = 10
 """Flow fields in a snippet, which so has eleven frames."""
@@ -55,28 +53,15 @@ class Snippets:
 
     def fill(self, paths: Sequence[Path]) -> dict[Path, str]:
         """Compute what is missing, and return a message for each video that cannot be read."""
-        spans, problems = {}, {}
-        new = [path for path in paths if not path.is_file() or file_key(path) not in self.cache]
-        for path, seconds in zip(new, durations(new), strict=True):
-            if isinstance(seconds, Unreadable):
-                problems[path] = seconds.message(path)
-            else:
-                spans[path] = self.sampling.spans(path, seconds)
-        pairs = ((path, clip) for path, clips in spans.items() for clip in clips)
-        decoded = decode_clips(pairs, FIELDS + 1, self.sampling.size)
-        for path, clips in track(spans.items(), "Reading clips", len(spans)):
-            entry = {"count": torch.tensor(len(clips))}
-            fields: dict[bytes, Tensor] = {}
-            for number, frames in enumerate(islice(decoded, len(clips))):
-                if isinstance(frames, Unreadable):
-                    problems[path] = frames.message(path)
-                else:
-                    entry |= {
-                        f"{kind}{number}": value for kind, value in self._inputs(frames, fields).items()
-                    }
-            if path not in problems:
-                self.cache.put(file_key(path), entry)
-        return problems
+        return fill_cache(
+            self.cache, paths, self.sampling.spans, (FIELDS + 1, self.sampling.size), self._entry
+        )
+
+    def _entry(self, snippets: Iterator[np.ndarray]) -> dict[str, Tensor]:
+        fields: dict[bytes, Tensor] = {}
+        inputs = [self._inputs(frames, fields) for frames in snippets]
+        entry = {f"{kind}{n}": value for n, one in enumerate(inputs) for kind, value in one.items()}
+        return entry | {"count": torch.tensor(len(inputs))}
 
     def _inputs(self, decoded: np.ndarray, fields: dict[bytes, Tensor]) -> dict[str, Tensor]:
         """`fields` remembers the flow of each pair of frames, since a short clip's snippets overlap."""

@@ -18,6 +18,7 @@ from feint.data.video.decoding import decode
 from feint.errors import InputError
 from feint.progress import note
 from feint.records import Clip
+from feint.tools.inputs import note_left_out
 from feint.tools.labelled import Labelled
 from feint.tools.loop import minimise
 from feint.tools.motion.clip_lists import split_clips
@@ -113,8 +114,7 @@ def _readable(clips: Sequence[Labelled], snippets: Snippets) -> set[Labelled]:
         raise InputError(
             f"{len(problems)} of {len(clips)} clips are unreadable. {first} Replace or remove them."
         )
-    for message in problems.values():
-        note(f"{message} It is left out.")
+    note_left_out(problems.values(), len(clips))
     return readable
 
 

@@ -26,8 +26,8 @@ from feint.models.io import folder as model_folder
 from feint.models.io.loading import load
 from feint.models.towers import TwoTowers
 from feint.records import Clip
-from feint.tools.arrays import is_feature_file, open_features, read_features
 from feint.tools.backbone import ImageBackbone, fitting_size, is_image_model, open_cache
+from feint.tools.inputs import is_feature_file, open_features, read_features
 
 BANDS = 4
 """Each frame's tokens are averaged into this many horizontal bands, which keeps the cache small."""

@@ -9,8 +9,8 @@ from feint.config.segment import SegmentConfig
 from feint.data.video.folder import VideoFolder
 from feint.data.video.timeline import END_TOLERANCE_SECONDS
 from feint.errors import InputError
-from feint.tools.arrays import feature_files, open_features
 from feint.tools.holdout import Member, split
+from feint.tools.inputs import is_feature_file, list_inputs, open_features
 from feint.tools.segment.comparison import LENGTH_TOLERANCE
 from feint.tools.segment.encoders import ReadyFeatures
 from feint.tools.segment.label_files import FPS_ADVICE, Labels, name_key
@@ -21,18 +21,7 @@ def list_recordings(sources: Sequence[Path], features: bool) -> dict[str, Path]:
     """These files, and the videos or feature files below these folders, by a name without the suffix."""
     found: dict[str, Path] = {}
     for source in sources:
-        if not source.exists():
-            raise InputError(f"{source} does not exist.")
-        paths = (
-            [source]
-            if source.is_file()
-            else feature_files(source)
-            if features
-            else VideoFolder(source).videos()
-        )
-        if not paths:
-            raise InputError(f"{source} holds no {'.npy feature files' if features else 'videos'}.")
-        for path in paths:
+        for path in list_inputs(source, features):
             name = name_key(path.name if path == source else path.relative_to(source).as_posix())
             if found.setdefault(name, path) != path:
                 raise InputError(f"{found[name]} and {path} would both be called {name}. Rename one.")
@@ -42,9 +31,7 @@ def list_recordings(sources: Sequence[Path], features: bool) -> dict[str, Path]:
 def find_recordings(labels: Mapping[str, Labels], folder: Path) -> dict[str, Path]:
     """Each labelled video's file or, in a folder without videos, its feature file."""
     videos = VideoFolder(folder)
-    arrays = (
-        None if videos.videos() or not feature_files(folder) else list_recordings([folder], features=True)
-    )
+    arrays = list_recordings([folder], True) if is_feature_file(list_inputs(folder)[0]) else None
     paths = {}
     for key, one in labels.items():
         if not (path := videos.find(one.video) if arrays is None else arrays.get(key)):

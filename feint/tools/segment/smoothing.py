@@ -9,6 +9,7 @@ import numpy as np
 
 from feint.config.segment import Smoothing
 from feint.tools.segment.segments import Segment
+from feint.tools.viterbi import best_path
 
 MIN_RUN_SECONDS = 0.5
 DEFAULT_PENALTY = 1.0
@@ -28,20 +29,11 @@ def count_transitions(sequences: Iterable[Sequence[int]], classes: int) -> np.nd
 
 def viterbi(evidence: np.ndarray, transitions: np.ndarray, penalty: float) -> np.ndarray:
     """The classes that maximise (N, C) log evidence plus, at each switch, its transition less `penalty`."""
-    moves = transitions - penalty * (1 - np.eye(len(transitions)))
-    best, came_from = evidence[0], np.empty(evidence.shape, np.int32)
-    for step in range(1, len(evidence)):
-        arriving = best[:, None] + moves
-        came_from[step] = arriving.argmax(0)
-        best = arriving.max(0) + evidence[step]
-    path = np.full(len(evidence), best.argmax())
-    for step in range(len(evidence) - 1, 0, -1):
-        path[step - 1] = came_from[step, path[step]]
-    return path
+    return best_path(evidence, transitions - penalty * (1 - np.eye(len(transitions))))
 
 
 def average_and_merge(probabilities: np.ndarray, reach: int, shortest: int) -> np.ndarray:
-    """The source's way: average `reach` windows each way, and give short runs to the likelier neighbour."""
+    """Average `reach` windows each way, and give short runs to the likelier neighbour."""
     steps = np.arange(len(probabilities))
     totals = np.pad(probabilities.cumsum(0, np.float64), ((1, 0), (0, 0)))
     averaged = totals[np.minimum(steps + reach + 1, len(steps))] - totals[np.maximum(steps - reach, 0)]

@@ -11,7 +11,7 @@ from feint.config.segment import SegmentConfig, Smoothing
 from feint.errors import InputError
 from feint.journal import cache_folder
 from feint.progress import note, track
-from feint.tools.arrays import is_feature_file
+from feint.tools.inputs import is_feature_file
 from feint.tools.segment.classifiers import (
     Classifier,
     Examples,

@@ -1,7 +1,6 @@
 """The frozen features of each video's frames, from the cache, the video or a ready file."""
 
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,25 +9,15 @@ from torch import Tensor
 
 from feint.data.features import file_key
 from feint.data.pictures import read_picture
-from feint.data.video.decoding import decode_clips, durations
-from feint.data.video.folder import VideoFolder
 from feint.errors import InputError
-from feint.progress import note, track
-from feint.records import Clip, Unreadable
-from feint.tools.arrays import feature_files, open_features, read_features
+from feint.progress import track
+from feint.records import Clip
 from feint.tools.backbone import ImageBackbone, open_cache
+from feint.tools.inputs import fill_cache, note_left_out, open_features, read_features
 
 FRAMES_PER_SPAN = 12
 SPAN_SECONDS = 60.0
-"""Twelve frames a minute is the source's rate; a shorter video still gets twelve."""
-
-
-def list_videos(source: Path) -> list[Path]:
-    """The videos below a folder or, if it has none, its feature files."""
-    paths = VideoFolder(source).videos() or feature_files(source)
-    if not paths:
-        raise InputError(f"{source} holds no videos and no .npy feature files.")
-    return paths
+"""Twelve frames a minute, as in the paper; a shorter video still gets twelve."""
 
 
 def frame_features(paths: Sequence[Path], backbone: ImageBackbone | None, cache: Path) -> dict[Path, Tensor]:
@@ -36,25 +25,15 @@ def frame_features(paths: Sequence[Path], backbone: ImageBackbone | None, cache:
     if backbone is None:
         return _ready_features(paths)
     store = open_cache(cache, backbone, backbone.preprocessing, "frames", FRAMES_PER_SPAN, SPAN_SECONDS)
-    spans, new = {}, [path for path in paths if file_key(path) not in store]
-    for path, seconds in zip(new, durations(new), strict=True):
-        if isinstance(seconds, Unreadable):
-            note(f"{seconds.message(path)} It is left out.")
-        else:
-            spans[path] = _spans(path, seconds)
-    pairs = ((path, clip) for path, clips in spans.items() for clip in clips)
-    decoded = decode_clips(pairs, FRAMES_PER_SPAN, backbone.preprocessing.size)
-    for path, clips in track(spans.items(), "Encoding videos", len(spans)):
-        parts = [
-            frames if isinstance(frames, Unreadable) else backbone.vectors(frames)
-            for frames in islice(decoded, len(clips))
-        ]
-        if failure := next((part for part in parts if isinstance(part, Unreadable)), None):
-            note(f"{failure.message(path)} It is left out.")
-        else:
-            store.put(file_key(path), {"frames": torch.cat(parts)})  # type: ignore[arg-type]
+
+    def encode(stretches: Iterator[np.ndarray]) -> dict[str, Tensor]:
+        vectors = [backbone.vectors(frames) for frames in stretches]
+        return {"frames": torch.cat(vectors)} if vectors else {}
+
+    problems = fill_cache(store, paths, _spans, (FRAMES_PER_SPAN, backbone.preprocessing.size), encode)
+    note_left_out(problems.values(), len(paths))
     # Copied, because a process may map only some 65,000 files at once.
-    return {path: store.get(file_key(path))["frames"].clone() for path in paths if file_key(path) in store}
+    return {path: store.get(file_key(path))["frames"].clone() for path in paths if path not in problems}
 
 
 def photo_features(photos: Sequence[Path], backbone: ImageBackbone) -> Tensor:

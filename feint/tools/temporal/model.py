@@ -13,9 +13,9 @@ from feint.journal import cache_folder
 from feint.models.encoder import unit
 from feint.models.io.folder import write_weights
 from feint.progress import note
-from feint.tools.arrays import is_feature_file
 from feint.tools.backbone import ImageBackbone, fitting_size, is_image_model
 from feint.tools.holdout import Member, split
+from feint.tools.inputs import is_feature_file
 from feint.tools.saving import load_weights, reading, writing
 from feint.tools.temporal.frames import frame_features
 from feint.tools.temporal.learning import Head, fit_head

@@ -14,8 +14,9 @@ from feint.errors import InputError
 from feint.eval.bootstrap import Bootstrap
 from feint.eval.figures import Figures, as_json
 from feint.progress import note, printable
+from feint.tools.inputs import list_inputs
 from feint.tools.labelled import Labelled
-from feint.tools.temporal.frames import list_videos, photo_features
+from feint.tools.temporal.frames import photo_features
 from feint.tools.temporal.metrics import average_precisions, chance_precision, order_distances, video_vectors
 from feint.tools.temporal.model import TemporalModel, load
 from feint.tools.temporal.ordering import MAX_FRAMES, kendall_distance, recover_order
@@ -36,7 +37,7 @@ def search(
     cache: Path | None,
 ) -> Figures:
     """The videos most `similar` to `like`, and the `map` of the labelled ones. It also draws `picture`."""
-    paths, model = list_videos(videos), load(name)
+    paths, model = list_inputs(videos), load(name)
     features = model.features(list(dict.fromkeys([*paths, *([like] if like else [])])), cache)
     vectors = dict(zip(features, video_vectors(map(model.embed, features.values())), strict=True))
     if not (paths := [path for path in paths if path in features]) or (like and like not in features):
@@ -75,7 +76,7 @@ def order(
         return order_pictures(model, pictures, first, truth, search)
     if first or truth:
         raise InputError(f"--first and --truth are for pictures, and {sources[0]} holds none.")
-    paths = [path for source in sources for path in (list_videos(source) if source.is_dir() else [source])]
+    paths = [path for source in sources for path in list_inputs(source)]
     if not (figures := order_figures(model, model.features(paths, cache).values(), search)):
         raise InputError(f"{paths[0]} has fewer than four frames, so there is no order to measure.")
     return {"order": figures}

@@ -49,7 +49,7 @@ def test_a_short_run_joins_the_likelier_neighbour():
 def test_labels_stay_text_in_every_output(tmp_path):
     labels = ["=1+1", "'-x", "<b>a</b> --> &\n\nb", "$\\nonsense$", "background"]
     runs = [Segment(3600 * n, 3600 * (n + 1), label, 0.5) for n, label in enumerate(labels)]
-    for suffix in writing.SUFFIXES:
+    for suffix in writing.KINDS:
         writing.write(tmp_path / f"out{suffix}", {"@v": runs})
     assert (tmp_path / "out.csv").read_text().splitlines()[1] == "'@v,0,3600,'=1+1,0.5"
     for name in ("out.csv", "out.json"):
