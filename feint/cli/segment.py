@@ -132,7 +132,7 @@ def score(
 
 
 def _check(fps: float | None, needs_extra: bool) -> None:
-    if fps is not None and not 0 < fps < float("inf"):
-        raise InputError(f"--fps is {fps:g}, but must be above 0.")
+    if fps is not None and not 0.01 <= fps <= 10_000:
+        raise InputError(f"--fps is {fps:g}, but must be from 0.01 to 10,000.")
     for module in ("xgboost", "sklearn") * needs_extra:
         require_extra(module, "segment")

@@ -41,6 +41,13 @@ def require_at_least(minimum: float, settings: object, *names: str) -> None:
             raise InputError(f"{name} is {value}, but must be at least {minimum:g}.")
 
 
+def require_at_most(maximum: float, settings: object, *names: str) -> None:
+    """For `__post_init__`: each named field is `maximum` or less, or is not a number."""
+    for name in names:
+        if isinstance(value := getattr(settings, name), int | float) and value > maximum:
+            raise InputError(f"{name} is {value}, but must be at most {maximum:,}.")
+
+
 def require_share(settings: object, *names: str) -> None:
     """For `__post_init__`: each named field lies between 0 and 1."""
     for name in names:

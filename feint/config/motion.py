@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from feint.config.fields import require_at_least
+from feint.config.fields import incidental, require_at_least, require_at_most
 from feint.errors import InputError
 
 FlowMethod = Literal["dis", "farneback", "raft-small", "raft-large"]
@@ -44,7 +44,7 @@ class MotionConfig:
     """The share of groups held out, to weigh the streams and calibrate the confidence."""
     group: str | None = None
     """A regular expression: files in whose names it finds the same text stay on one side of the split."""
-    cache: Path | None = None
+    cache: Path | None = incidental(None)
     """A folder that keeps frames and flow for later runs; a temporary one beside the model if unset."""
     seed: int = 0
     """Decides the split, the starting weights and the batches."""
@@ -55,5 +55,8 @@ class MotionConfig:
         require_at_least(32, self, "size")
         require_at_least(0.1, self, "fps")
         require_at_least(0, self, "learning_rate", "seed")
+        require_at_most(2048, self, "size", "snippets")
+        require_at_most(65_536, self, "batch_size")
+        require_at_most(2**32 - 1, self, "seed")
         if not 0 < self.validation <= 0.5:
             raise InputError(f"validation is {self.validation}, but must be above 0 and at most 0.5.")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from feint.config.fields import require_at_least, require_share
+from feint.config.fields import require_at_least, require_at_most, require_share
 from feint.errors import InputError
 
 MAX_WINDOW = 600
@@ -34,7 +34,7 @@ class SegmentConfig:
     context: bool = True
     """Also show the trees the neighbouring windows, and how much each part of the picture changes."""
     smoothing: Smoothing = "viterbi"
-    """viterbi decodes with learned transitions; average is the source's mean over windows."""
+    """viterbi decodes with learned transitions; average takes the mean of overlapping windows."""
     validation: float = 0.2
     """The share of videos, or of people if a column names them, held out to stop and tune training."""
     seed: int = 0
@@ -45,6 +45,9 @@ class SegmentConfig:
         require_at_least(1, self, "frames", "rounds")
         require_at_least(32, self, "size")
         require_at_least(0, self, "steps", "learning_rate", "seed")
+        require_at_most(256, self, "frames")
+        require_at_most(2048, self, "size")
+        require_at_most(2**32 - 1, self, "seed")
         require_share(self, "validation")
         if not self.stride <= self.window <= MAX_WINDOW:
             raise InputError(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from feint.config.fields import require_at_least, require_share
+from feint.config.fields import require_at_least, require_at_most, require_share
 from feint.errors import InputError
 
 Context = Literal["full", "no-future", "pairwise"]
@@ -29,9 +29,9 @@ class TemporalConfig:
     whiten: bool = True
     """Before the head, damp the directions in which neighbouring frames differ most."""
     head: Literal["residual", "projection"] = "residual"
-    """residual corrects the frozen features; projection is the source's linear layer and ReLU."""
+    """residual corrects the frozen features; projection replaces them through a linear layer and ReLU."""
     loss: Literal["softmax", "hinge", "squared-hinge"] = "softmax"
-    """softmax, or the source's ranking loss: hinge (margin 1) or squared-hinge (margin 2)."""
+    """softmax, or a ranking loss: hinge (margin 1) or squared-hinge (margin 2)."""
     temperature: float = 0.2
     """Of the softmax loss."""
     dropout: float = 0.0
@@ -52,6 +52,10 @@ class TemporalConfig:
         require_at_least(32, self, "size")
         require_at_least(0, self, "hard_negatives", "learning_rate", "seed")
         require_at_least(1e-3, self, "temperature")
+        require_at_most(1024, self, "neighbours", "negatives")
+        require_at_most(2048, self, "size")
+        require_at_most(65_536, self, "batch_size")
+        require_at_most(2**32 - 1, self, "seed")
         require_share(self, "validation", "dropout")
         if self.hard_negatives > self.negatives:
             raise InputError(

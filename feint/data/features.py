@@ -1,9 +1,11 @@
 """Tensors that are costly to compute, kept on disk."""
 
-from collections.abc import Callable, Iterable, Mapping
+import zlib
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from safetensors import safe_open
+import torch
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
@@ -22,21 +24,23 @@ class FeatureCache:
         self.folder = folder / digest(identity)
 
     def __contains__(self, key: object) -> bool:
-        return self._path(key).is_file()
+        """A damaged entry counts as absent, so that it is computed again."""
+        try:
+            with safe_open(self._path(key), "pt") as file:
+                expected = (file.metadata() or {}).get("checksum")
+            return expected is None or expected == _checksum(self.get(key))
+        except (FileNotFoundError, SafetensorError):
+            return False
 
     def put(self, key: object, tensors: Mapping[str, Tensor]) -> None:
+        stored = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
         with atomic(self._path(key)) as temporary:
-            temporary.write_bytes(save({name: value.cpu().contiguous() for name, value in tensors.items()}))
+            temporary.write_bytes(save(stored, {"checksum": _checksum(stored)}))
 
     def get(self, key: object, names: Iterable[str] | None = None) -> dict[str, Tensor]:
         """An entry's tensors, or only the named ones."""
         with safe_open(self._path(key), "pt") as file:
             return {name: file.get_tensor(name) for name in (file.keys() if names is None else names)}
-
-    def remember(self, key: object, compute: Callable[[], Mapping[str, Tensor]]) -> dict[str, Tensor]:
-        if key not in self:
-            self.put(key, compute())
-        return self.get(key)
 
     def _path(self, key: object) -> Path:
         name = digest(key)
@@ -44,6 +48,10 @@ class FeatureCache:
 
 
 def file_key(path: Path) -> list[object]:
-    """A cache key that changes when the file does."""
+    """A cache key that changes when the file does, even if its size and modification time are kept."""
     status = path.stat()
-    return [path.resolve(), status.st_size, status.st_mtime_ns]
+    return [path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def _checksum(tensors: Mapping[str, Tensor]) -> str:
+    return str(sum(zlib.crc32(value.flatten().view(torch.uint8).numpy().data) for value in tensors.values()))

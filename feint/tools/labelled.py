@@ -19,6 +19,7 @@ class Labelled:
     label: str
     group: str = ""
     """Who or what was filmed, where a table says. A split keeps a group on one side."""
+    split: str = ""
 
 
 def read_labelled(source: Path, videos: Path | None = None) -> list[Labelled]:

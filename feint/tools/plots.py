@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from feint.files import atomic
+from feint.progress import printable
 
 MAX_LEGEND_ENTRIES = 60
 MAX_LABEL_CHARACTERS = 40
@@ -30,7 +31,7 @@ def figure(path: Path, inches: tuple[float, float], legend: Mapping[str, Any]) -
         yield axes
         if names := list(legend)[:MAX_LEGEND_ENTRIES]:
             handles = [Patch(color=legend[name]) for name in names]
-            shown = [name[:MAX_LABEL_CHARACTERS] for name in names]
+            shown = [printable(name)[:MAX_LABEL_CHARACTERS] for name in names]
             axes.legend(
                 handles,
                 shown,

@@ -71,11 +71,16 @@ def split_clips(
     clips: Sequence[Labelled], test: Sequence[Labelled], share: float, seed: int
 ) -> dict[str, list[Labelled]]:
     """The clips on each side that has any. Test clips must be new, and of classes that are trained on."""
-    paths = {clip.path.resolve() for clip in clips}
-    if seen := next((clip for clip in test if clip.path.resolve() in paths), None):
-        raise InputError(f"{seen.path} is both a training and a test clip. Use the lists of one split.")
-    members = {clip: Member(clip.group, [clip.label]) for clip in clips}
-    sides = split(members | {clip: Member(clip.group, side="test") for clip in test}, share, seed)
+    groups: dict[Path, str] = {}  # links to one file are one group
+    members = {
+        clip: Member(groups.setdefault(clip.path.resolve(), clip.group), [clip.label], clip.split)
+        for clip in [*clips, *(replace(clip, split="test") for clip in test)]
+    }
+    sides, side_of = split(members, share, seed), dict[Path, str]()
+    for name, side in sides.items():
+        for clip in side:
+            if (first := side_of.setdefault(clip.path.resolve(), name)) != name:
+                raise InputError(f"{clip.path} is both a {first} and a {name} clip. Keep it in one.")
     classes = {clip.label for clip in sides["train"]}
     if len(classes) < 2:
         raise InputError(f"There is only the class {min(classes)}. Give two or more, each in its own folder.")

@@ -50,12 +50,15 @@ class Snippets:
     def __init__(self, sampling: Sampling, folder: Path) -> None:
         self.sampling = sampling
         self.cache = FeatureCache(folder, asdict(sampling))
+        self._keys: dict[Path, object] = {}
 
     def fill(self, paths: Sequence[Path]) -> dict[Path, str]:
         """Compute what is missing, and return a message for each video that cannot be read."""
-        return fill_cache(
+        problems = fill_cache(
             self.cache, paths, self.sampling.spans, (FIELDS + 1, self.sampling.size), self._entry
         )
+        self._keys |= {path: file_key(path) for path in paths if path not in problems}
+        return problems
 
     def _entry(self, snippets: Iterator[np.ndarray]) -> dict[str, Tensor]:
         fields: dict[bytes, Tensor] = {}
@@ -77,7 +80,7 @@ class Snippets:
 
     def read(self, path: Path, kind: str, position: float | None = None) -> Tensor:
         """A clip's snippets as floats: all of them, or the one at `position`, from 0 up to 1."""
-        key = file_key(path)
+        key = self._keys[path]
         count = int(self.cache.get(key, ["count"])["count"])
         numbers = range(count) if position is None else [int(position * count)]
         return torch.stack(list(self.cache.get(key, [f"{kind}{n}" for n in numbers]).values())).float()

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from feint.config.fields import deciding
 from feint.config.motion import MotionConfig
 from feint.data.video.decoding import decode
 from feint.errors import InputError
@@ -76,7 +77,7 @@ def train(
         "clips": {name: len(side) for name, side in sides.items()},
         "chance": 100 / len(design.classes),
         "validation_groups": sorted({Path(clip.group).name for clip in sides["validation"]}),
-        "settings": asdict(replace(settings, cache=None)),
+        "settings": deciding(MotionConfig, asdict(settings)),
     }
     kept.save(out, metrics)
     return metrics

@@ -72,9 +72,12 @@ class VideoFlow:
 
     def write_array(self, out: Path) -> None:
         """Write float32 (fields, H, W, 2), the layout that OpenCV uses."""
-        with atomic(out) as temporary:
-            shape = (len(self), *next(iter(self)).shape[1:], 2)
-            array = np.lib.format.open_memmap(temporary, "w+", np.float32, shape)
-            for number, field in enumerate(self):
-                array[number] = field.permute(1, 2, 0).numpy()
-            array.flush()
+        header = {
+            "descr": "<f4",
+            "fortran_order": False,
+            "shape": (len(self), *next(iter(self)).shape[1:], 2),
+        }
+        # Not mapped: on a full disk that ends in a bus error.
+        with atomic(out) as temporary, temporary.open("wb") as file:
+            np.lib.format.write_array_header_1_0(file, header)
+            file.writelines(field.permute(1, 2, 0).numpy().tobytes() for field in self)

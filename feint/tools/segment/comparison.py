@@ -6,7 +6,7 @@ from typing import Any
 
 from feint.errors import InputError
 from feint.progress import note
-from feint.tools.segment.label_files import Labels, listed_videos, read_labels
+from feint.tools.segment.label_files import Labels, listed_videos, matching_keys, read_labels
 from feint.tools.segment.scoring import Runs, score
 from feint.tools.segment.segments import BACKGROUND, flatten
 
@@ -31,15 +31,17 @@ def score_files(
     if truth.is_file() and predicted.is_file() and len(lone) == 2 and any(one.named_by_file for one in lone):
         found = dict(zip(true, found.values(), strict=True))
     keys = sorted(listed_videos(ids, true) if ids else true)
-    if missing := [key for key in keys if key not in found]:
+    # Matched from both ends, so that one prediction never serves two videos.
+    paired, back = matching_keys(true, found), matching_keys(found, true)
+    if missing := [key for key in keys if back.get(paired.get(key, "")) != key]:
         raise InputError(
             f"{predicted} has no prediction for {true[missing[0]].video} ({true[missing[0]].place}); "
             f"{len(missing)} of {len(keys)} videos lack one. "
             "Add them, or list the videos to score with --ids FILE."
         )
-    if not ids and (extra := sorted(found.keys() - true.keys())):
+    if not ids and (extra := sorted(found.keys() - {paired[key] for key in keys})):
         note(f"Not scored: {len(extra)} predicted videos, such as {extra[0]}, have no labels in {truth}.")
-    return score((_aligned(true[key], found[key], fps) for key in keys), background)
+    return score((_aligned(true[key], found[paired[key]], fps) for key in keys), background)
 
 
 def _aligned(truth: Labels, predicted: Labels, fps: float | None) -> tuple[Runs, Runs]:

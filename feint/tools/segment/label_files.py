@@ -1,6 +1,7 @@
 """Segment labels from tables (one's own, EPIC-KITCHENS, predictions) and from a label for each frame."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -92,10 +93,32 @@ def read_labels(
 
 def listed_videos(ids: Path, known: Collection[str]) -> set[str]:
     """The keys in a list of videos, such as a `.bundle` file, all of which must be known."""
-    keys = {name_key(name) for name in read_ids(ids)}
-    for key in sorted(keys - set(known)):
-        raise InputError(f"{ids} lists {key}, which has no labels. {suggestion(key, list(known)[:50])}")
-    return keys
+    listed = sorted({name_key(name) for name in read_ids(ids)})
+    found = matching_keys(listed, known)
+    for key in (key for key in listed if key not in found):
+        raise InputError(
+            f"{ids} lists {key}, which fits no one labelled video. {suggestion(key, list(known)[:50])}"
+        )
+    return set(found.values())
+
+
+def matching_keys(names: Iterable[str], known: Collection[str]) -> dict[str, str]:
+    """For each name, the equal known key, or else the only one that differs in case or leading folders."""
+    by_file = defaultdict(list)
+    for key in known:
+        by_file[key.rpartition("/")[2].casefold()].append(key)
+    found = {}
+    for name in names:
+        fitting = [
+            key
+            for key in by_file[name.rpartition("/")[2].casefold()]
+            if all(
+                a == b for a, b in zip(*(k.casefold().split("/")[::-1] for k in (key, name)), strict=False)
+            )
+        ]
+        if name in known or len(fitting) == 1:
+            found[name] = name if name in known else fitting[0]
+    return found
 
 
 def mark_listed(labels: Mapping[str, Labels], lists: Mapping[str, Path | None]) -> None:

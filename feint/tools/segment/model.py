@@ -64,7 +64,7 @@ class Segmenter:
                 "settings": asdict(self.settings),
             }
             write_weights(self.pooling.state_dict(), temporary / POOLING)
-            self.trees.save_model(temporary / TREES)
+            (temporary / TREES).write_bytes(self.trees.save_raw("json"))
 
 
 def load(folder: Path, trust: bool = False) -> Segmenter:

@@ -1,6 +1,7 @@
 """The recordings that labels name: found, checked against their labels, and split by video or person."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +10,12 @@ from feint.config.segment import SegmentConfig
 from feint.data.video.folder import VideoFolder
 from feint.data.video.timeline import END_TOLERANCE_SECONDS
 from feint.errors import InputError
-from feint.tools.holdout import Member, split
+from feint.progress import note
+from feint.tools.holdout import SIDES, Member, split
 from feint.tools.inputs import is_feature_file, list_inputs, open_features
 from feint.tools.segment.comparison import LENGTH_TOLERANCE
 from feint.tools.segment.encoders import ReadyFeatures
-from feint.tools.segment.label_files import FPS_ADVICE, Labels, name_key
+from feint.tools.segment.label_files import FPS_ADVICE, Labels, matching_keys, name_key
 from feint.tools.segment.segments import Segment, flatten
 
 
@@ -28,18 +30,31 @@ def list_recordings(sources: Sequence[Path], features: bool) -> dict[str, Path]:
     return found
 
 
-def find_recordings(labels: Mapping[str, Labels], folder: Path) -> dict[str, Path]:
-    """Each labelled video's file or, in a folder without videos, its feature file."""
-    videos = VideoFolder(folder)
-    arrays = list_recordings([folder], True) if is_feature_file(list_inputs(folder)[0]) else None
+def find_recordings(labels: Mapping[str, Labels], folder: Path) -> tuple[dict[str, Labels], dict[str, Path]]:
+    """Each labelled video's labels and its file or, in a folder without videos, its feature file.
+
+    Names that lead to one file are one video, which is held out if any of them is.
+    """
+    files, videos = list_inputs(folder), VideoFolder(folder)
+    arrays = list_recordings([folder], True) if is_feature_file(files[0]) else {}
+    in_arrays, keys = matching_keys(labels, arrays), dict[Path, str]()
+    merged: dict[str, Labels] = {}
     paths = {}
     for key, one in labels.items():
-        if not (path := videos.find(one.video) if arrays is None else arrays.get(key)):
+        if not (path := arrays.get(in_arrays.get(key, "")) if arrays else videos.find(one.video)):
             raise InputError(
                 f"{one.place}: {folder} holds no video or .npy file {one.video}. Correct the name."
             )
-        paths[key] = path
-    return paths
+        if (first := merged.get(key := keys.setdefault(path.resolve(), key))) is None:
+            merged[key], paths[key] = one, path
+        elif first.in_frames or one.in_frames:
+            raise InputError(f"{one.place}: {first.place} labels {path} too. Keep one of them.")
+        else:
+            side = max(first.split, one.split, key=["", *SIDES].index)
+            merged[key] = replace(first, segments=first.segments + one.segments, split=side)
+    if unlabelled := [path for path in files if path.resolve() not in keys]:
+        note(f"Left out {len(unlabelled):,} of {len(files):,} videos, such as {unlabelled[0]}: no labels.")
+    return merged, paths
 
 
 def ready_features(

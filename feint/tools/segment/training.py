@@ -65,10 +65,11 @@ def train(
     trust: bool = False,
 ) -> tuple[Segmenter, dict[str, Any]]:
     """A model, and its split with the figures on the test videos or, failing those, the validation ones."""
+    labels, paths = find_recordings(labels, videos)
     sides = split_recordings(labels, settings.validation)
     if ablate and not (sides["validation"] or sides["test"]):
         raise InputError("--ablate needs held-out videos. Label more, or list some with --test-ids.")
-    material = _encode(labels, sides, videos, settings, cache_folder(cache, "features"), fps, trust)
+    material = _encode(labels, sides, paths, settings, cache_folder(cache, "features"), fps, trust)
     poolings = _poolings(material, settings)
     tuned = _tuned(material, poolings, settings)
     model = _refitted(material, tuned)
@@ -91,14 +92,13 @@ def describe(figures: Mapping[str, Any]) -> str:
 def _encode(
     labels: Mapping[str, Labels],
     sides: Mapping[str, list[str]],
-    videos: Path,
+    paths: Mapping[str, Path],
     settings: SegmentConfig,
     cache: Path,
     fps: float | None,
     trust: bool,
 ) -> Material:
     """Check every label against its recording, and only then run the encoder."""
-    paths = find_recordings(labels, videos)
     ready = is_feature_file(next(iter(paths.values())))
     encoder = (
         ready_features(paths, labels, fps, settings)
@@ -127,9 +127,10 @@ def _encode(
     training, validation, test = (
         [Recording(windows[key], truth[key], targets[key]) for key in keys] for keys in sides.values()
     )
-    return Material(
-        encoder, classes, training, [one for one in validation if (one.targets != UNKNOWN).any()], test
-    )
+    known = [one for one in validation if (one.targets != UNKNOWN).any()]
+    if len(known) < len(validation):
+        note(f"Left out {len(validation) - len(known)} validation videos that show no class of training's.")
+    return Material(encoder, classes, training, known, test)
 
 
 def _poolings(material: Material, settings: SegmentConfig) -> dict[str, Pooling]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from feint.errors import InputError
 from feint.files import write_json, write_text
 from feint.outputs import PICTURE, Kind
+from feint.progress import printable
 from feint.tools.plots import colours, figure
 from feint.tools.segment.segments import BACKGROUND, Segment
 from feint.tools.spreadsheet import csv_text
@@ -81,7 +82,7 @@ def draw_timeline(path: Path, predictions: Predictions) -> None:
                 [run.start for run in runs],
                 color=[colour[run.label] for run in runs] or None,
             )
-        axes.set_yticks(range(len(shown)), list(predictions))
+        axes.set_yticks(range(len(shown)), list(map(printable, predictions)))
         length = max(runs[-1].end for runs in predictions.values())
         axes.set(xlim=(0, length), ylim=(len(shown) - 0.5, -0.5), xlabel="seconds (bar height: confidence)")
 

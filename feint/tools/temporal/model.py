@@ -90,6 +90,6 @@ def train(
     if len(usable) < len(features):
         note(f"Left out {len(features) - len(usable)} videos with fewer than {needed} frames.")
     count = min(round(settings.validation * len(usable)), len(usable) - 2)
-    sides = split({path: Member(str(path)) for path in usable}, count / len(usable))
+    sides = split({path: Member(str(path.resolve())) for path in usable}, count / len(usable))
     training, held_out = ([features[path] for path in sides[side]] for side in ("train", "validation"))
     return TemporalModel(backbone, fit_head(training, held_out, settings), settings), held_out

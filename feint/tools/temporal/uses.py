@@ -53,6 +53,12 @@ def search(
             {"video": path, "cosine": cosine} for path, cosine in Counter(cosines).most_common(top)
         ]
     if labelled:
+        if (unlabelled := len(paths) - len(classes)) | (
+            absent := len(label_of.keys() - {p.resolve() for p in classes})
+        ):
+            note(
+                f"Left out of mAP: {unlabelled} videos with no label, and {absent} labels with no video here."
+            )
         results["map"] = retrieval_figures(model, [features[path] for path in classes], [*classes.values()])
     if picture:
         draw_embedding(picture, [vectors[path] for path in paths], [classes.get(path, "") for path in paths])
@@ -106,6 +112,8 @@ def order_figures(model: TemporalModel, videos: Collection[Tensor], search: Sear
         "untrained": order_distances(videos, search),
         "model": order_distances(map(model.embed, videos), search),
     }
+    if short := len(videos) - len(distances["model"]):
+        note(f"Left out of order recovery: {short} videos with fewer than four frames.")
     return _summary(distances, 50.0) if len(distances["model"]) else {}
 
 

@@ -47,7 +47,7 @@ def test_ucf_lists_take_the_class_from_the_folder(tmp_path):
     )
     clips = read_clips(listing, tmp_path / "UCF", None)
     assert [clip.label for clip in clips] == ["Hammering", "HammerThrow"]
-    with pytest.raises(InputError, match="both a training and a test clip"):
+    with pytest.raises(InputError, match="both a train and a test clip"):
         split_clips(clips, clips[:1], 0.2, 0)
     listing.write_text("Hammering/missing.avi 35")
     with pytest.raises(InputError, match="line 1"):

@@ -56,6 +56,6 @@ def test_labels_stay_text_in_every_output(tmp_path):
         assert [run.label for run in read_labels(tmp_path / name)["@v"].segments][::2] == labels[::2]
     assert read_labels(tmp_path / "out.csv")["@v"].segments[1].label == "'-x"
     cues = (tmp_path / "out.vtt").read_text().split("\n\n")
-    assert (cues[0], len(cues)) == ("WEBVTT", 5)
+    assert (cues[0], len(cues)) == ("WEBVTT", 6)
     assert cues[3] == "02:00:00.000 --> 03:00:00.000\n&lt;b&gt;a&lt;/b&gt; --&gt; &amp; b"
     assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
