@@ -30,6 +30,5 @@ train:
   warmup: 0.1
   video_layers: 24  # every layer; the embeddings below them stay frozen
   text_layers: 12
-  checkpoint_activations: true
   checkpoint_every: 500
   devices: 8

@@ -3,7 +3,9 @@
 import atexit
 import ctypes
 import gc
+import os
 import platform
+import sys
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
@@ -14,6 +16,19 @@ def tune_process() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     keep_freed_memory()
+    if not os.environ.keys() & {"OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME"}:
+        # An idle thread spins for milliseconds by default, on a core that another may need. This is long
+        # enough to bridge the gap between two operations.
+        os.environ.update(GOMP_SPINCOUNT="3000", KMP_BLOCKTIME="0")
+    if not os.environ.keys() & {"PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"}:
+        # Texts change their shapes at every step, which would fragment a card's memory.
+        os.environ["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True"
+
+
+def peak_host_bytes() -> int:
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def keep_freed_memory() -> None:

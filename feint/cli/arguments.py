@@ -9,7 +9,7 @@ import dataclasses
 import inspect
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import Any, NoReturn, get_origin, get_type_hints
+from typing import Any, NoReturn, get_args, get_origin, get_type_hints
 
 import docstring_parser
 
@@ -108,7 +108,7 @@ def _add_option(
     parser: _Parser, key: str, kind: Any, text: str, default: Any, required: bool = False
 ) -> None:
     options: dict[str, Any] = {"metavar": key.rpartition(".")[2].upper()}
-    if kind is bool:
+    if kind is bool or ("." in key and bool in get_args(kind)):
         # Settings can be switched off again (`--train.compile false`); plain flags take no value.
         takes_value = default is True or "." in key
         options = (

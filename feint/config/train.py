@@ -67,12 +67,12 @@ class TrainConfig:
     """How devices share the work; the zero stages need the deepspeed extra."""
     offload_optimizer: bool = incidental(False)
     """Under a zero strategy, keep the optimizer's state in host memory."""
-    precision: Literal["auto", "bf16", "fp32"] = "auto"
-    """auto is bf16 on GPUs and fp32 on the CPU. Losses and master weights are always fp32."""
+    precision: Literal["auto", "bf16", "fp16", "fp32"] = "auto"
+    """auto is bf16 on GPUs (fp16 on those without it) and fp32 on the CPU. Losses and weights stay fp32."""
     chunk_size: int | None = incidental(None)
     """Gradient caching: encode this many clips at a time, so that memory no longer limits the batch."""
-    checkpoint_activations: bool = incidental(False)
-    """Recompute each layer in the backward pass: less memory, about a third more work."""
+    checkpoint_activations: bool | Literal["auto"] = incidental("auto")
+    """Recompute layers in the backward pass, to save memory: all, none, or as many as the GPU needs."""
     compile: bool = incidental(False)
     """Use torch.compile, which needs a C++ compiler on the nodes."""
     workers: int | None = incidental(None)

@@ -11,6 +11,7 @@ from torch.nn import functional
 
 HEAD_WIDTH = 64
 MAX_LAYERS = 1000
+QUICK = 1.702
 
 Mixer = Callable[[Tensor, Tensor, Tensor, int], Tensor]
 """Projected queries, keys and values, and the number of heads, to the attention's result."""
@@ -21,8 +22,8 @@ class _QuickGelu(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, x: Tensor) -> Tensor:
-        context.save_for_backward(scaled := x.mul_(1.702))
-        return functional.silu(scaled).div_(1.702)
+        context.save_for_backward(scaled := x.mul_(QUICK))
+        return functional.silu(scaled).div_(QUICK)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
@@ -33,10 +34,10 @@ class _QuickGelu(torch.autograd.Function):
 def quick_gelu(x: Tensor) -> Tensor:
     """x·σ(1.702x) through the fused SiLU kernel. It overwrites `x`, a linear layer's output."""
     if torch.compiler.is_compiling():  # which fuses the plain formula itself
-        return x * torch.sigmoid(1.702 * x)
+        return x * torch.sigmoid(QUICK * x)
     if x.requires_grad:
         return _QuickGelu.apply(x)
-    return functional.silu(x.mul_(1.702), inplace=True).div_(1.702)
+    return functional.silu(x.mul_(QUICK), inplace=True).div_(QUICK)
 
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"quick_gelu": quick_gelu, "gelu": functional.gelu}
@@ -69,16 +70,37 @@ class Stack:
     def norm(self) -> nn.LayerNorm:
         return nn.LayerNorm(self.width, self.eps)
 
+    def norm_for_products(self) -> nn.LayerNorm:
+        return NormForProducts(self.width, self.eps)
+
 
 def empty(*shape: int) -> nn.Parameter:
     """A parameter that a checkpoint or an initialiser is about to fill."""
     return nn.Parameter(torch.empty(shape))
 
 
+def is_autocast(x: Tensor) -> bool:
+    return x.device.type != "meta" and torch.is_autocast_enabled(x.device.type)
+
+
 def for_products(x: Tensor) -> Tensor:
     """Cast once what autocast would otherwise cast, and store, for each product that reads it."""
-    kind = x.device.type
-    return x.to(torch.get_autocast_dtype(kind)) if kind != "meta" and torch.is_autocast_enabled(kind) else x
+    return x.to(torch.get_autocast_dtype(x.device.type)) if is_autocast(x) else x
+
+
+class NormForProducts(nn.LayerNorm):
+    """A norm whose result only matrix products read.
+
+    Autocast would norm in fp32 and then round. Rounding first moves and stores half the bytes, and the
+    statistics are still summed in fp32.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not is_autocast(x):
+            return super().forward(x)
+        x, weight, bias = map(for_products, (x, self.weight, self.bias))
+        with torch.autocast(x.device.type, enabled=False):
+            return functional.layer_norm(x, self.normalized_shape, weight, bias, self.eps)
 
 
 def attend(
@@ -145,7 +167,22 @@ class Mlp(nn.Module):
         self.down = nn.Linear(stack.hidden, stack.width)
 
     def forward(self, x: Tensor) -> Tensor:
+        if self.activation is quick_gelu and is_memory_bound(x) and _is_bare(self.up) and _is_bare(self.down):
+            # QuickGELU is a SiLU between two scalings, which cost far less on the weights than on the tokens.
+            hidden = functional.linear(x, QUICK * self.up.weight, QUICK * self.up.bias)
+            hidden = functional.silu(hidden, inplace=not hidden.requires_grad)
+            return functional.linear(hidden, self.down.weight / QUICK, self.down.bias)
         return self.down(self.activation(self.up(x)))
+
+
+def is_memory_bound(x: Tensor) -> bool:
+    """Whether a pass over the tokens is worth avoiding by hand, as on a GPU without compilation."""
+    return x.is_cuda and not torch.compiler.is_compiling()
+
+
+def _is_bare(linear: nn.Module) -> bool:
+    """Whether a call would only apply its weights. LoRA adds to them, and ZeRO-3 fetches them in a hook."""
+    return type(linear) is nn.Linear and not (linear._forward_pre_hooks or linear._forward_hooks)
 
 
 class Layer(nn.Module):
@@ -153,9 +190,9 @@ class Layer(nn.Module):
 
     def __init__(self, stack: Stack) -> None:
         super().__init__()
-        self.norm1 = stack.norm()
+        self.norm1 = stack.norm_for_products()
         self.attention = Attention(stack)
-        self.norm2 = stack.norm()
+        self.norm2 = stack.norm_for_products()
         self.mlp = Mlp(stack)
 
     def forward(self, x: Tensor, last: bool = False, extra: Tensor | None = None) -> Tensor:
@@ -166,7 +203,7 @@ class Layer(nn.Module):
             extra: (B, E, W) further tokens that are attended to but have no output.
         """
         rows = 1 if last else x.shape[1]
-        context = for_products(self.norm1(x if extra is None else torch.cat([x, extra], 1)))
+        context = self.norm1(x if extra is None else torch.cat([x, extra], 1))
         x = x[:, :rows] + self.attention(context[:, :rows].contiguous(), context)
         return x + self.mlp(self.norm2(x))
 

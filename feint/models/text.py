@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from feint.models.layers import Layer, Projection, Stack, attend, empty, for_products
+from feint.models.layers import Layer, Projection, Stack, attend, empty
 from feint.models.tokens import Tokens
 from feint.models.towers import Tower
 
@@ -34,7 +34,7 @@ def _attend_from_ends(tokens: Tokens, queries: Tensor, keys: Tensor, values: Ten
 class TreeLayer(Layer):
     def forward(self, x: Tensor, tokens: Tokens, last: bool) -> Tensor:  # type: ignore[override]
         """(M, W) states of the distinct prefixes to the same, or if `last` to the (N, 1, W) end tokens."""
-        context = for_products(self.norm1(x))
+        context = self.norm1(x)
         if last:
             ends = tokens.nodes[:, -1:]
             x = _rows(x, ends) + self.attention(

@@ -30,6 +30,8 @@ class Tower(nn.Module):
     cut = 0
     """The first stage that learns."""
     checkpointing = False
+    kept: frozenset[nn.Module] = frozenset()
+    """Layers that checkpointing spares, since their activations fit."""
 
     @property
     def depth(self) -> int:
@@ -82,7 +84,7 @@ class Tower(nn.Module):
         return range(max(start, 1) - 1, min(stop - 1, self.depth))
 
     def run(self, module: Callable[..., Tensor], *inputs: Any) -> Tensor:
-        if self.checkpointing and torch.is_grad_enabled():
+        if self.checkpointing and torch.is_grad_enabled() and module not in self.kept:
             return checkpoint(module, *inputs, use_reentrant=False, preserve_rng_state=False)
         return module(*inputs)
 

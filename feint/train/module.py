@@ -1,28 +1,33 @@
 """The training step from top to bottom, and then what Lightning needs around it."""
 
 from collections import deque
+from collections.abc import Iterable
 from typing import Any
 
 import pytorch_lightning as lightning
 import torch
-from pytorch_lightning.utilities import move_data_to_device
+from more_itertools import flatten
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils._pytree import tree_map_only
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 
 from feint.data.sampler import share
-from feint.device import local_device
-from feint.distributed import in_step
+from feint.device import announce, autocast, local_device, precision_name
+from feint.distributed import gathered, in_step, is_first, own_part
 from feint.files import text_hash
+from feint.models.encoder import VideoTextEncoder
+from feint.progress import note
 from feint.train.data.batches import Batch, Chunk, StepBatches
 from feint.train.data.feature_cache import fill_caches
 from feint.train.data.loader import loader
 from feint.train.distributed.gather import gather
-from feint.train.distributed.strategy import uses_bf16
+from feint.train.memory import free_bytes, recompute, share_that_fits
 from feint.train.objectives import Embeddings
 from feint.train.optimizer import MAX_GRADIENT_NORM, scheduled_adamw
 from feint.train.plan import Plan
+from feint.train.precision import FIRST_LOSS_SCALE, clip_scaled, training_dtype
 from feint.train.weights import MAX_LOG_SCALE
 from feint.train.zero import ZeroStrategy
 
@@ -33,8 +38,10 @@ class Finetuning(lightning.LightningModule):
     def __init__(self, plan: Plan, done: int = 0) -> None:
         super().__init__()
         self.plan, self.settings, self.encoder, self.done_before = plan, plan.settings, plan.encoder, done
-        self.bf16 = uses_bf16(self.settings, local_device())
+        self.precision = training_dtype(self.settings)
+        self.loss_scale = torch.tensor(FIRST_LOSS_SCALE) if self.precision == torch.float16 else None
         self._gradient_norm = torch.zeros(())
+        self._fit_memory()
 
     def training_step(self, batch: Batch) -> dict[str, Tensor]:
         # Seeding each step makes dropout the same whether or not the run was resumed.
@@ -42,6 +49,8 @@ class Finetuning(lightning.LightningModule):
         embeddings = self(batch, self.plan.sampler.batch_size)
         terms = self.plan.objective(embeddings)
         logged = {f"loss/{name}": term.detach() for name, term in terms.items()}
+        if self.loss_scale is not None:
+            logged["loss_scale"] = self.loss_scale
         return {
             "loss": torch.stack(list(terms.values())).sum(),
             **logged,
@@ -50,14 +59,7 @@ class Finetuning(lightning.LightningModule):
 
     def forward(self, batch: Batch, clips: int) -> Embeddings:
         """The embeddings of the global batch of `clips`, of which `batch` is this rank's part."""
-        if len(batch.chunks) > 1 and torch.is_grad_enabled():
-            # Gradient caching: only the embeddings are kept, and each chunk is run again, with the
-            # same dropout, once the loss has been differentiated by them.
-            encoded = [
-                checkpoint(self._encode, chunk, batch.slots, use_reentrant=False) for chunk in batch.chunks
-            ]
-        else:
-            encoded = [self._encode(chunk, batch.slots) for chunk in batch.chunks]
+        encoded = self._encode_chunks(self.encoder, batch)
         video, texts = (
             functional.normalize(torch.cat(parts).float(), dim=-1) for parts in zip(*encoded, strict=True)
         )
@@ -74,19 +76,38 @@ class Finetuning(lightning.LightningModule):
         scale = (log_scale - (log_scale - MAX_LOG_SCALE).relu().detach()).exp()
         return Embeddings(*(gather(part, clips) for part in parts), scale)  # type: ignore[call-arg]
 
-    def _encode(self, chunk: Chunk, on_device: Tensor) -> tuple[Tensor, Tensor]:
+    def _encode_chunks(self, encoder: VideoTextEncoder, batch: Batch) -> list[tuple[Tensor, Tensor]]:
+        if len(batch.chunks) == 1 or not torch.is_grad_enabled():
+            return [self._encode(encoder, chunk, batch.slots) for chunk in batch.chunks]
+        # Gradient caching: only the embeddings are kept, and each chunk is run again, with the
+        # same dropout, once the loss has been differentiated by them.
+        return [
+            checkpoint(self._encode, encoder, chunk, batch.slots, use_reentrant=False)
+            for chunk in batch.chunks
+        ]
+
+    def _encode(self, encoder: VideoTextEncoder, chunk: Chunk, on_device: Tensor) -> tuple[Tensor, Tensor]:
         """`checkpoint` learns from the tensor `on_device` which device's random state to replay."""
-        encoder, (video, tokens, text_features) = self.encoder, move_data_to_device(chunk, on_device.device)
-        with self.autocast():
+        video, tokens, text_features = _uploaded(chunk, on_device.device)
+        # Only the encoder runs in 16 bits. Here, and not in a plug-in, it is the same under DeepSpeed.
+        with autocast(on_device.device, self.precision, keep_casts=False):
             if video.dtype == torch.uint8:
                 video = encoder.video_trunk(encoder.preprocessing.normalise(video.contiguous()))
             if text_features is None:
                 return encoder.video_top(video), encoder.embed_tokens(tokens)
             return encoder.video_top(video), encoder.text_top(text_features, tokens)
 
-    def configure_gradient_clipping(self, *_: Any, **__: Any) -> None:
-        if not isinstance(self.trainer.strategy, ZeroStrategy):  # DeepSpeed clips within its step
+    def backward(self, loss: Tensor, *_: Any, **__: Any) -> None:
+        """DeepSpeed has its own backward pass and clipping, and is only told the scale."""
+        (loss if self.loss_scale is None else loss * self.loss_scale).backward()
+
+    def configure_gradient_clipping(self, optimizer: Any, *_: Any, **__: Any) -> None:
+        if isinstance(self.trainer.strategy, ZeroStrategy):
+            return
+        if self.loss_scale is None:
             self._gradient_norm = nn.utils.clip_grad_norm_(self.parameters(), MAX_GRADIENT_NORM)
+        else:
+            self._gradient_norm = clip_scaled(self.parameters(), optimizer, self.loss_scale)
 
     def configure_optimizers(self) -> Any:
         settings = self.settings
@@ -109,16 +130,33 @@ class Finetuning(lightning.LightningModule):
 
     def transfer_batch_to_device(self, batch: Batch, device: torch.device, dataloader_idx: int) -> Batch:
         """Chunks wait on the host until each is encoded. DDP would move a list of them, but not a deque."""
-        moved = move_data_to_device(batch._replace(chunks=[]), device)
+        moved = _uploaded(batch._replace(chunks=[]), device)
         return moved._replace(chunks=deque(batch.chunks))
 
+    def _fit_memory(self) -> None:
+        """Recompute as few layers as the card allows, while the model is still on the host."""
+        if self.settings.checkpoint_activations != "auto" or local_device().type != "cuda":
+            return
+        ranks = own_part().count
+        batch = StepBatches(self.plan.batcher, self.plan.sampler, ranks - 1, ranks)[self.done_before]
+        batch = batch._replace(chunks=batch.chunks[-2:])  # the largest, and more take no more
+
+        def forward(encoder: VideoTextEncoder) -> Iterable[Tensor]:
+            return flatten(self._encode_chunks(encoder, batch))
+
+        free = min(gathered(free_bytes(local_device())))
+        recompute(self.encoder, needed := share_that_fits(self.encoder, forward, self.settings, free))
+        if needed and is_first():
+            note(f"To fit in {free / 1e9:.0f} GB, {needed:.0%} of the layers are recomputed.")
+
     def setup(self, stage: str) -> None:
+        announce("Training", precision_name(self.precision))
         self.encoder.to(self.trainer.strategy.root_device).eval()
         shares = [(self.global_rank, self.trainer.world_size)]
         if self.settings.nodes > 1:  # the cache may be on each node's own disk
             shares.append((self.global_rank % self.settings.devices, self.settings.devices))
         for rank, ranks in shares:
-            with in_step(), self.autocast():
+            with in_step(), autocast(self.encoder.device, self.precision):
                 numbers = self.plan.numbers
                 fill_caches(
                     self.plan.batcher.examples, self.encoder, numbers[share(len(numbers), rank, ranks)]
@@ -126,6 +164,10 @@ class Finetuning(lightning.LightningModule):
         self.train()
 
     def on_train_batch_start(self, *_: Any) -> None:
+        if self.loss_scale is not None:
+            self.loss_scale = self.loss_scale.to(self.device)
+            if isinstance(strategy := self.trainer.strategy, ZeroStrategy):
+                strategy.scale_loss(float(self.loss_scale))
         # The run's first step stays as it is, so that its arithmetic can be counted.
         if self.settings.compile and self.steps_done == max(1, self.done_before):
             # The layers of a stack are alike, so they share one compilation. Only the texts' shapes vary.
@@ -133,6 +175,10 @@ class Finetuning(lightning.LightningModule):
                 for stack in [module for module in tower.modules() if isinstance(module, nn.ModuleList)]:
                     for layer in stack:
                         layer.compile(dynamic=dynamic)
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        if self.loss_scale is not None:
+            self.loss_scale = torch.where(self.gradient_norm.isfinite(), self.loss_scale, self.loss_scale / 2)
 
     def train(self, mode: bool = True) -> "Finetuning":
         """Batch statistics would depend on how the batch is shared out, so the stored ones are kept."""
@@ -153,6 +199,7 @@ class Finetuning(lightning.LightningModule):
         strategy = self.trainer.strategy
         return strategy.gradient_norm() if isinstance(strategy, ZeroStrategy) else self._gradient_norm
 
-    def autocast(self) -> torch.autocast:
-        """Only the encoder runs in bf16. Here, and not in a plug-in, it is the same under DeepSpeed."""
-        return torch.autocast(self.encoder.device.type, torch.bfloat16, self.bf16, cache_enabled=False)
+
+def _uploaded(tensors: Any, device: torch.device) -> Any:
+    """Lightning's own helper would make the host wait for `Tokens`."""
+    return tree_map_only(Tensor, lambda tensor: tensor.to(device, non_blocking=True), tensors)

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as lightning
-import torch
 from torch import Tensor
 
 from feint.distributed import in_step, on_any_rank
@@ -19,6 +18,7 @@ from feint.train.distributed.signals import Interrupted, on_stop_signals
 from feint.train.logging import throughput as meter
 from feint.train.logging.history import Log
 from feint.train.module import Finetuning
+from feint.train.precision import SMALLEST_LOSS_SCALE
 
 LOG_EVERY = 10
 """Steps between readings of the losses, each of which makes the host wait for the device."""
@@ -32,6 +32,7 @@ class Monitor(lightning.Callback):
         self.log_file: Log | None = None
         self.held_out: list[tuple[Batch, int]] = []
         self.signalled = False
+        self.meter: Any = None
 
     def on_train_start(self, trainer: lightning.Trainer, _: Any) -> None:
         # These displace Lightning's handler, which would talk to the other ranks in mid-step.
@@ -44,8 +45,9 @@ class Monitor(lightning.Callback):
             # They lie in many shards, which each validation would otherwise fetch again.
             with in_step():
                 self.held_out = list(validation.held_out_batches(self.module))
-        dtype = torch.bfloat16 if self.module.bf16 else torch.float32
-        self.meter = meter.Meter(self.module.device, self.module.plan.sampler.batch_size, dtype)
+        self.meter = meter.Meter(
+            self.module.device, self.module.plan.sampler.batch_size, self.module.precision
+        )
         if self.progress.step_flops:
             self.meter.step_flops = self.progress.step_flops / trainer.world_size
         remaining = range(self.progress.step, self.progress.steps)
@@ -82,6 +84,8 @@ class Monitor(lightning.Callback):
         self.meter.restart()
 
     def close(self) -> None:
+        if self.meter:
+            self.meter.close()
         if self.log_file:
             self.log_file.close()
 
@@ -93,9 +97,11 @@ class Monitor(lightning.Callback):
         ]
         self.unread = []
         for row in rows:
-            if not math.isfinite(row["loss"] + row["grad_norm"]):
+            # In fp16 a gradient may overflow: that step is skipped, and the next has a lower scale.
+            is_sound = math.isfinite(row["grad_norm"]) or row.get("loss_scale", 0) > SMALLEST_LOSS_SCALE
+            if not (math.isfinite(row["loss"]) and is_sound):
                 raise self._diverged(int(row["step"]), row)
-            if row["step"] == 1:
+            if row["step"] == 1 and math.isfinite(row["grad_norm"]):
                 self.progress.first_grad_norm = row["grad_norm"]
         return rows
 

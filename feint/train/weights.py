@@ -25,7 +25,7 @@ def make_trainable(encoder: VideoTextEncoder, settings: TrainConfig) -> VideoTex
     if settings.frames:
         encoder.set_frames(settings.frames)
     encoder.freeze(settings.video_layers, settings.text_layers)
-    encoder.checkpoint_activations(settings.checkpoint_activations)
+    encoder.checkpoint_activations(settings.checkpoint_activations is True)
     if settings.patch_dropout and not encoder.drops_patches:
         raise InputError(
             "train.patch_dropout needs a model that attends across frames: ViCLIP or InternVideo2."

@@ -59,6 +59,9 @@ class ZeroStrategy(DeepSpeedStrategy):
         self.set_world_ranks()
         deepspeed.init_distributed(torch.distributed.get_backend(), auto_mpi_discovery=False)
 
+    def scale_loss(self, scale: float) -> None:
+        self.deepspeed_engine.optimizer.override_loss_scale(scale)
+
     def gradient_norm(self) -> Tensor:
         """Of the latest step, before clipping. A step that overflowed is skipped, and has none."""
         engine = self.deepspeed_engine

@@ -1,16 +1,23 @@
 """Large models on small cards: gradient caching, recomputed activations and LoRA."""
 
+import csv
 from itertools import accumulate
 
 import pytest
 import torch
 from torch.profiler import ProfilerActivity, profile
 
+from benchmarks.models_timing import video_flops
+from feint.config.train import TrainConfig
 from feint.errors import InputError
+from feint.models.backbones.internvideo import Sizes
+from feint.models.backbones.scratch import random_internvideo
 from feint.models.io.loading import load
 from feint.train.adapters import merge_adapters
 from feint.train.checkpoint.folder import Checkpoints
 from feint.train.fit import train
+from feint.train.logging.history import csv_path
+from feint.train.memory import USABLE_SHARE, recompute, share_that_fits, state_bytes, trace
 from feint.train.module import Finetuning
 from feint.train.plan import make_plan
 from feint.train.weights import load_trained, make_trainable, trained_model
@@ -30,9 +37,14 @@ def backward(module, batch):
 
 
 def peak_bytes(module, batch):
-    """The most that one step holds, by the allocator's own record; weights and frames are left out."""
+    """Weights and frames are left out."""
+    return peak_of(lambda: backward(module, batch))
+
+
+def peak_of(work):
+    """The most that it holds, by the allocator's own record."""
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as record:
-        backward(module, batch)
+        work()
     changes = [event for event in record.profiler.kineto_results.events() if event.name() == "[memory]"]
     return max(accumulate(event.nbytes() for event in sorted(changes, key=lambda event: event.start_ns())))
 
@@ -46,6 +58,62 @@ def test_gradient_caching_frees_the_batch_from_memory(inputs, tmp_path):
     assert cached < 1.3 * small
     assert whole > 4 * small
     assert peak(64, 1, checkpoint_activations=True) < 0.9 * whole
+
+
+def test_a_real_run_holds_no_more_for_eight_times_the_batch(inputs, tmp_path):
+    """The first step included, whose arithmetic is counted."""
+
+    def peak(clips):
+        settings = {"batch_size": clips, "chunk_size": 4, "frames": 16, "max_steps": 1, "feature_cache_gb": 0}
+        recipe = recipe_for(inputs, tmp_path / str(clips), **settings)
+        return peak_of(lambda: train(recipe))
+
+    assert peak(32) < 1.3 * peak(4)
+
+
+def test_a_failed_first_step_leaves_the_next_run_sound(inputs, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Finetuning, "backward", lambda *_: 1 / 0)
+        train(recipe_for(inputs, tmp_path))
+    assert not torch._C._len_torch_dispatch_stack()
+    assert train(recipe_for(inputs, tmp_path)).finished
+
+
+@pytest.mark.parametrize("settings", [{}, {"checkpoint_activations": True, "chunk_size": 3}])
+def test_the_counted_arithmetic_is_the_formulas_however_much_is_recomputed(inputs, tmp_path, settings):
+    recipe = recipe_for(inputs, tmp_path, max_steps=1, text_layers="frozen", **settings)
+    sizes = Sizes(**load(recipe.model).architecture)
+    # The formula leaves out the heads, and the stem needs no gradient by its input.
+    assert train(recipe).step_flops == pytest.approx(3 * 7 * video_flops(sizes, 2), rel=0.1)
+
+
+def test_as_few_layers_are_recomputed_as_fit():
+    model = random_internvideo(Sizes(size=64, patch=8, width=64, layers=8, text_width=16, vocabulary=9))
+    frames, settings = torch.zeros(2, 4, 3, 64, 64), TrainConfig()
+
+    def forward(encoder):
+        return [encoder.embed_frames(frames)]
+
+    def measured(share):
+        recompute(model.train(), share)
+        model.zero_grad()
+        return peak_of(lambda: forward(model)[0].sum().backward())
+
+    least, most = measured(1), measured(0)
+    assert trace(model, forward, 1).peak == pytest.approx(least, rel=0.1)
+    for room, shares in [(1.2 * most, (0, 0)), ((least + most) / 2, (0.4, 0.7)), (least / 2, (1, 1))]:
+        share = share_that_fits(
+            model, forward, settings, (room + state_bytes(model, settings)) / USABLE_SHARE
+        )
+        assert shares[0] <= share <= shares[1] and measured(share) <= max(room, least)
+
+
+def test_fp16_skips_a_step_that_overflows_and_lowers_its_scale(inputs, tmp_path, monkeypatch):
+    monkeypatch.setattr("feint.train.module.FIRST_LOSS_SCALE", 2.0**40)
+    train(recipe_for(inputs, tmp_path, precision="fp16", logit_scale=None, max_steps=2))
+    rows = list(csv.DictReader(csv_path(tmp_path).read_text().splitlines()))
+    assert [float(row["loss_scale"]) for row in rows] == [2**40, 2**39]
+    assert largest_difference(exported(tmp_path), load(inputs / "model").state_dict()) == 0
 
 
 def test_chunks_replay_their_dropout(inputs, tmp_path, monkeypatch):

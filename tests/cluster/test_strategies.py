@@ -36,13 +36,14 @@ VARIANTS = {
     "recomputed": ({"chunk_size": 2, "checkpoint_activations": True}, STRATEGIES[::3]),
     "lora": (ON_ONE_RANK["lora"], STRATEGIES[-1:]),
     "bf16": ({"precision": "bf16"}, STRATEGIES[::3]),
+    "fp16": ({"precision": "fp16"}, STRATEGIES),
 }
 QUICK = ("plain", "cached")
 IN_FP32 = [
     pytest.param(variant, strategy, marks=() if variant in QUICK else pytest.mark.slow)
     for variant, (_, strategies) in VARIANTS.items()
     for strategy in strategies
-    if variant != "bf16"
+    if "16" not in variant
 ]
 
 
@@ -152,6 +153,17 @@ def test_bf16_keeps_master_weights_in_fp32(runs, by_autograd, strategy):
     assert (
         largest_difference(gradients, raw_gradients(Checkpoints(runs("bf16") / "ddp-stopped").at(1))) < 1e-5
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_fp16_unscales_its_gradients(runs, by_autograd, strategy):
+    gradients, exact = (
+        raw_gradients(Checkpoints(runs("fp16") / f"{strategy}-stopped").at(1)),
+        by_autograd["whole"],
+    )
+    found, expected = (torch.cat([each[name].flatten() for name in exact]) for each in (gradients, exact))
+    assert 1e-5 < (found - expected).norm() / expected.norm() < 0.01
 
 
 def test_a_checkpoint_continues_under_another_strategy_and_device_count(

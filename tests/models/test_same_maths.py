@@ -57,7 +57,9 @@ def published_gradients(model):
 
 @pytest.mark.parametrize("modern", [False, True])
 @pytest.mark.parametrize("checkpointed", [False, True])
-def test_outputs_and_gradients_equal_upstreams(model, modern, checkpointed):
+@pytest.mark.parametrize("as_on_a_gpu", [False, True])
+def test_outputs_and_gradients_equal_upstreams(model, modern, checkpointed, as_on_a_gpu, monkeypatch):
+    monkeypatch.setattr("feint.models.layers.is_memory_bound", lambda _: as_on_a_gpu)
     model = copy.deepcopy(model).float()
     plain = plain_copy(model, modern).double()
     model.double().train().checkpoint_activations(checkpointed)

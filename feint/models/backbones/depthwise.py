@@ -14,6 +14,11 @@ class DepthwiseConv3d(nn.Conv3d):
         super().__init__(channels, channels, 3, padding=1, groups=channels)
 
     def forward(self, volume: Tensor) -> Tensor:
+        # A CPU is fastest with channels last. On a GPU that would choose cuDNN's grouped convolution, where
+        # channels first gets PyTorch's own depthwise kernel.
+        volume = volume.contiguous(
+            memory_format=torch.contiguous_format if volume.is_cuda else torch.channels_last_3d
+        )
         is_plain = volume.device.type == "cpu" and volume.dtype == self.weight.dtype
         if is_plain and torch.is_grad_enabled() and not torch.compiler.is_compiling():
             return _ByForwardKernels.apply(volume, self.weight, self.bias)

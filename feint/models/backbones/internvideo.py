@@ -55,7 +55,7 @@ class GlobalBlock(nn.Module):
         self.grid = grid
         # The only part of the model that sees the order of frames.
         self.motion = DepthwiseConv3d(stack.width)
-        self.token_norm = stack.norm()
+        self.token_norm = stack.norm_for_products()
         self.norm1 = stack.norm()
         self.attention = PoolingAttention(stack.width, stack.heads, stack.width)
         self.norm2 = stack.norm()
@@ -64,11 +64,10 @@ class GlobalBlock(nn.Module):
     def forward(self, query: Tensor, tokens: Tensor) -> Tensor:
         """Update the (B, W) query from one layer's (B, T, 1 + G², W) tokens."""
         grid = self.grid
-        classes, patches = tokens.split([1, grid * grid], 2)
-        # Channels stay last in memory, where the convolution is fastest and no transpose is needed.
-        volume = for_products(patches).contiguous().unflatten(2, (grid, grid)).permute(0, 4, 1, 2, 3)
+        classes, patches = for_products(tokens).split([1, grid * grid], 2)
+        volume = patches.unflatten(2, (grid, grid)).permute(0, 4, 1, 2, 3)
         patches = patches + self.motion(volume).permute(0, 2, 3, 4, 1).flatten(2, 3)
-        context = for_products(self.token_norm(torch.cat([classes, patches], 2))).flatten(1, 2)
+        context = self.token_norm(torch.cat([classes, patches], 2)).flatten(1, 2)
         query = query + self.attention(self.norm1(query), context, context)
         return query + self.mlp(self.norm2(query))
 

@@ -26,12 +26,6 @@ def training_device(settings: TrainConfig) -> torch.device:
     return local_device()
 
 
-def uses_bf16(settings: TrainConfig, device: torch.device) -> bool:
-    if settings.precision == "auto":
-        return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return settings.precision == "bf16"
-
-
 def trainer_options(settings: TrainConfig) -> dict[str, Any]:
     """The ranks have met already, so Lightning is told the result and left to launch or detect nothing."""
     device = training_device(settings)

@@ -1,0 +1,124 @@
+"""What a step needs of a device, found on tensors that have shapes but no numbers."""
+
+import copy
+import math
+import weakref
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext, suppress
+from itertools import chain
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.utils._pytree import tree_leaves
+
+from feint.config.train import TrainConfig
+from feint.models.encoder import VideoTextEncoder
+from feint.models.towers import Tower
+from feint.train.logging.throughput import FlopCounter
+
+USABLE_SHARE = 0.85
+"""Of a card's free memory. The rest is for fragmentation, longer captions, cuBLAS and NCCL."""
+
+Forward = Callable[[VideoTextEncoder], Iterable[Tensor]]
+"""One step's passes through an encoder, up to the embeddings."""
+
+
+class Trace(NamedTuple):
+    peak: int
+    """The most bytes that inputs, activations and gradients hold at once."""
+    flops: float
+    operations: int
+
+
+class _Tracer(FlopCounter):
+    def __init__(self) -> None:
+        super().__init__()
+        self.peak = self.operations = 0
+        self._held: dict[int, int] = {}
+
+    def __torch_dispatch__(self, operation: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
+        result = super().__torch_dispatch__(operation, types, arguments, options)
+        if operation.namespace == "aten" and not (operation.is_view or operation._schema.is_mutable):
+            self.operations += 1
+            for storage in [leaf.untyped_storage() for leaf in tree_leaves(result) if torch.is_tensor(leaf)]:
+                self._held[id(storage)] = storage.nbytes()
+                weakref.finalize(storage, self._held.pop, id(storage), 0)
+            self.peak = max(self.peak, sum(self._held.values()))
+        return result
+
+
+def trace(encoder: VideoTextEncoder, forward: Forward, recomputed: float, real: bool = False) -> Trace | None:
+    """A forward and backward pass with this share of the layers recomputed. The encoder is left as it is.
+
+    Args:
+        real: Do the arithmetic. Otherwise a model whose code reads its tensors' values gives None.
+    """
+    shared = {id(tensor): tensor for tensor in chain(encoder.parameters(), encoder.buffers())}
+    try:
+        model = copy.deepcopy(encoder, shared).train()  # or what its modules remember would stay fake
+        recompute(model, recomputed)
+        trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        with nullcontext() if real else FakeTensorMode(allow_non_fake_inputs=True), _Tracer() as tracer:
+            loss = torch.stack([embeddings.float().sum() for embeddings in forward(model)]).sum()
+            torch.autograd.grad(loss, trained, allow_unused=True)
+    except Exception:  # a user's model may fail in any way on fake tensors
+        if real:
+            raise
+        return None
+    return Trace(tracer.peak, tracer.flops, tracer.operations)
+
+
+def recompute(encoder: VideoTextEncoder, share: float) -> None:
+    """Recompute the lowest layers that learn: the others' activations are the first to be freed."""
+    encoder.checkpoint_activations(share > 0)
+    for tower in encoder.modules():
+        if isinstance(tower, Tower):
+            learning = list(getattr(tower, "layers", ()))[max(0, tower.cut - 1) :]
+            tower.kept = frozenset(learning[math.ceil(share * len(learning)) :])
+
+
+def state_bytes(encoder: VideoTextEncoder, settings: TrainConfig) -> float:
+    """What a device holds between steps: weights, AdamW's moments, and buffers that exchange gradients."""
+    weights = sum(tensor.nbytes for tensor in chain(encoder.parameters(), encoder.buffers()))
+    trained = sum(parameter.nbytes for parameter in encoder.parameters() if parameter.requires_grad)
+    ranks = settings.devices * settings.nodes
+    if settings.strategy == "ddp":
+        return weights + 2 * trained + trained * (ranks > 1)
+    # ZeRO keeps a master copy of its share beside the moments, and that share of the gradients.
+    own = trained / ranks * (1 if settings.offload_optimizer else 4)
+    return own + weights / (ranks if settings.strategy == "zero3" else 1)
+
+
+def share_that_fits(encoder: VideoTextEncoder, forward: Forward, settings: TrainConfig, free: float) -> float:
+    """The least share of the layers to recompute on a card with `free` bytes; 0 if that cannot be known."""
+    room = USABLE_SHARE * free - state_bytes(encoder, settings)
+    kept = trace(encoder, forward, 0)
+    # Under zero3, a layer that is kept holds on to its whole weights too.
+    if kept is None or (kept.peak <= room and settings.strategy != "zero3"):
+        return 0
+    if (recomputed := trace(encoder, forward, 1)) is None:
+        return 0
+    if recomputed.peak >= room or settings.strategy == "zero3":
+        return 1
+    return (kept.peak - room) / (kept.peak - recomputed.peak)
+
+
+def free_bytes(device: torch.device) -> int:
+    """The card's memory that other processes have not taken."""
+    with suppress(RuntimeError):  # not every driver tells
+        return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
+    return torch.cuda.get_device_properties(device).total_memory
+
+
+def memory_remedy(settings: TrainConfig) -> str:
+    clips = min(
+        math.ceil(settings.batch_size / settings.devices / settings.nodes), settings.chunk_size or math.inf
+    )
+    remedies = [
+        f"set train.chunk_size to {clips // 2} or less, which does not change what is learnt" * (clips > 1),
+        "set train.checkpoint_activations to true" * (settings.checkpoint_activations is not True),
+        "lower train.video_layers or set train.lora_rank",
+    ]
+    return f"To fit, {'; or '.join(filter(None, remedies))}."
