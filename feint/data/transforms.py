@@ -1,16 +1,17 @@
 """From stored or decoded frames to a model's input: one path for training and inference."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from feint.data.moments import Moments, end_to_end
 from feint.data.video.decoding import decode
 from feint.records import Clip
 
@@ -31,6 +32,17 @@ class Preprocessing:
     interpolation: Literal["bicubic", "bilinear"] = "bicubic"
     mean: tuple[float, ...] = CLIP_MEAN
     std: tuple[float, ...] = CLIP_STD
+    sampling: Literal["middles", "ends"] = "middles"
+    """middles takes the middle of each of `frames` equal parts; ends runs from start to end."""
+
+    @property
+    def moments(self) -> Moments:
+        """What to ask of a decoder or a dataset."""
+        return end_to_end(self.frames) if self.sampling == "ends" else self.frames
+
+    def essentials(self) -> dict[str, Any]:
+        """The settings that a stored model must spell out, and by which an index knows its model."""
+        return {key: value for key, value in asdict(self).items() if (key, value) != ("sampling", "middles")}
 
     def resize(self, frames: Tensor) -> Tensor:
         """uint8 (T, 3, H, W) at any size to uint8 (T, 3, size, size)."""
@@ -61,11 +73,12 @@ def as_tensor(frames: np.ndarray) -> Tensor:
 
 
 def read_frames(
-    path: str | PathLike[str], count: int, start: float | None = None, end: float | None = None
+    path: str | PathLike[str], count: Moments, start: float | None = None, end: float | None = None
 ) -> Tensor:
     """uint8 (count, 3, H, W) frames, upright, at display size, evenly spaced in time.
 
     Each is the frame on show in the middle of one of `count` equal parts of the video, or of its
-    stretch from `start` to `end` seconds.
+    stretch from `start` to `end` seconds. For the frames that a model sees, pass its
+    `preprocessing.moments` as the count.
     """
     return as_tensor(decode(Path(path), Clip(str(path), start, end), count)).contiguous()

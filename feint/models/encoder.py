@@ -172,7 +172,7 @@ class VideoTextEncoder(nn.Module, ABC):
             if not Path(path).is_file():
                 raise InputError(f"{path} is not a file.")
         clips = ((Path(path), Clip(str(path))) for path in paths)
-        decoded = decode_clips(clips, self.preprocessing.frames, self.preprocessing.size)
+        decoded = decode_clips(clips, self.preprocessing.moments, self.preprocessing.size)
         return map(readable, decoded, map(Path, paths))
 
     @torch.no_grad()

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import asdict
 from itertools import groupby, tee
 from pathlib import Path
 from typing import NamedTuple
@@ -61,7 +60,7 @@ def update_index(
     model = on_best_device(name, trust)
     origin = Origin(
         model=str(Path(name).resolve()) if Path(name).exists() else name,
-        model_digest=digest([weights_digest(model.state_dict().items()), asdict(model.preprocessing)]),
+        model_digest=digest([weights_digest(model.state_dict().items()), model.preprocessing.essentials()]),
         videos=str(root.resolve()),
         window_seconds=window,
         stride_seconds=stride,
@@ -129,7 +128,7 @@ def _encode(
     """Each readable video's windows. Batches and decoding both run across the ends of files."""
     planned, to_decode = tee(_planned(root, videos, window, stride))
     sources = ((root / video.name, Clip(video.name, *span)) for video, span in to_decode)
-    decoded = decode_clips(sources, model.preprocessing.frames, model.preprocessing.size)
+    decoded = decode_clips(sources, model.preprocessing.moments, model.preprocessing.size)
     results = zip(planned, model.encode_decoded(decoded), strict=True)
     for video, group in groupby(results, key=lambda result: result[0][0]):
         spans, vectors = zip(*((span, vector) for (_, span), vector in group), strict=True)

@@ -52,7 +52,9 @@ def rank(
     model: VideoTextEncoder, video: Path, captions: Sequence[str], start: float | None, end: float | None
 ) -> list[tuple[str, float, float]]:
     """Each caption with its cosine and its softmax share at the model's own scale, best first."""
-    frames = decode(video, Clip(video.name, start, end), model.preprocessing.frames, model.preprocessing.size)
+    frames = decode(
+        video, Clip(video.name, start, end), model.preprocessing.moments, model.preprocessing.size
+    )
     cosines = model.encode_text(captions) @ next(model.encode_decoded([frames]))
     if not cosines.isfinite().all():
         raise InputError("The model's embeddings hold NaN. Its weights are damaged.")

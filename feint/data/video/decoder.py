@@ -20,6 +20,7 @@ from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
 from av.video.stream import VideoStream
 
 from feint.data.annotations.ids import vatex_source, video_key
+from feint.data.moments import Moments
 from feint.data.video.timeline import END_TOLERANCE_SECONDS, REORDER_MARGIN_SECONDS, Timeline
 from feint.errors import InputError
 from feint.records import Clip, Unreadable
@@ -42,7 +43,7 @@ class _Visits:
 
 
 def decode_spans(
-    path: Path, clips: Sequence[Clip], count: int, short_side: int | None
+    path: Path, clips: Sequence[Clip], moments: Moments, short_side: int | None
 ) -> Iterator[tuple[int, list[np.ndarray] | Unreadable]]:
     """Each clip's position in `clips` and its frames, from one pass through the file.
 
@@ -56,7 +57,7 @@ def decode_spans(
         chosen = {}
         for number, clip in enumerate(clips):
             try:
-                chosen[number] = timeline.choose(count, *_span(clip, path, timeline))
+                chosen[number] = timeline.choose(moments, *_span(clip, path, timeline))
             except InputError as error:
                 waiting.remove(number)
                 yield number, Unreadable(str(error))

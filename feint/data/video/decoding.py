@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from feint.data.moments import Moments, shares
 from feint.data.video import decoder as video
 from feint.data.video.timeline import Timeline
 from feint.data.video.workers import Job, in_workers
@@ -21,26 +22,26 @@ FRAMES_PER_PASS = 128
 Packed = TypeVar("Packed")
 
 
-def decode(path: Path, clip: Clip, count: int, short_side: int | None = None) -> np.ndarray:
-    """uint8 (count, H, W, 3) frames, evenly spaced in time, shrunk to `short_side` if they are larger."""
-    if count < 1:
-        raise InputError(f"Cannot read {count} frames of {path}: ask for at least one.")
+def decode(path: Path, clip: Clip, moments: Moments, short_side: int | None = None) -> np.ndarray:
+    """uint8 (T, H, W, 3) frames at some moments of a clip, shrunk to `short_side` if they are larger."""
+    if not shares(moments):
+        raise InputError(f"Cannot read {moments} frames of {path}: ask for at least one.")
     # Frames of full size take three times as long through the worker's pipe as through a file.
     with tempfile.NamedTemporaryFile(prefix="feint-") as file:
-        (shape,) = decode_packed([(path, clip)], count, short_side, partial(_written, file.name), workers=1)
+        (shape,) = decode_packed([(path, clip)], moments, short_side, partial(_written, file.name), workers=1)
         return np.fromfile(file, np.uint8).reshape(readable(shape, path))
 
 
 def decode_clips(
-    clips: Iterable[tuple[Path | None, Clip]], count: int, short_side: int | None = None
+    clips: Iterable[tuple[Path | None, Clip]], moments: Moments, short_side: int | None = None
 ) -> Iterator[np.ndarray | Unreadable]:
-    """For each file and clip, in order, uint8 (count, H, W, 3) frames or the reason there are none."""
-    return decode_packed(clips, count, short_side, np.stack)
+    """For each file and clip, in order, uint8 (T, H, W, 3) frames or the reason there are none."""
+    return decode_packed(clips, moments, short_side, np.stack)
 
 
 def decode_packed(
     clips: Iterable[tuple[Path | None, Clip]],
-    count: int,
+    moments: Moments,
     short_side: int | None,
     pack: Callable[[list[np.ndarray]], Packed],
     workers: int | None = None,
@@ -51,9 +52,10 @@ def decode_packed(
     """
 
     def passes() -> Iterator[Job]:
+        clips_per_pass = max(1, FRAMES_PER_PASS // len(shares(moments)))
         for path, group in groupby(clips, key=lambda pair: pair[0]):
-            while spans := [clip for _, clip in islice(group, max(1, FRAMES_PER_PASS // count))]:
-                yield Job(_decode_file, path, (spans, count, short_side, pack), len(spans))
+            while spans := [clip for _, clip in islice(group, clips_per_pass)]:
+                yield Job(_decode_file, path, (spans, moments, short_side, pack), len(spans))
 
     for job, results in in_workers(passes(), workers):
         yield from [results] * job.clips if isinstance(results, Unreadable) else results
@@ -82,13 +84,13 @@ def readable(result: Packed | Unreadable, path: Path) -> Packed:
 def _decode_file(
     path: Path,
     clips: Sequence[Clip],
-    count: int,
+    moments: Moments,
     short_side: int | None,
     pack: Callable[[list[np.ndarray]], Any],
 ) -> list[Any]:
     packed = {
         number: frames if isinstance(frames, Unreadable) else pack(frames)
-        for number, frames in video.decode_spans(path, clips, count, short_side)
+        for number, frames in video.decode_spans(path, clips, moments, short_side)
     }
     return [packed[number] for number in range(len(clips))]
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
+from feint.data.moments import Moments, shares
 from feint.errors import InputError
 
 END_TOLERANCE_SECONDS = 1.0
@@ -67,17 +68,17 @@ class Timeline:
         stamps = [stamp for stamp, _ in packets] if stamped else None
         return cls(seconds, duration, stamps, sorted(keyframes), is_partial, damage)
 
-    def choose(self, count: int, start: float | None, end: float | None) -> list[int]:
-        """The frames on show in the middle of `count` equal parts of a stretch."""
+    def choose(self, moments: Moments, start: float | None, end: float | None) -> list[int]:
+        """The frames on show at some moments of a stretch."""
         if self.damage and (end is None or end + REORDER_MARGIN_SECONDS >= self.seconds[-1]):
             raise InputError(self.damage)
         start, end = start or 0.0, self.duration_seconds if end is None else end
         if start >= self.duration_seconds or end > self.duration_seconds + END_TOLERANCE_SECONDS:
             edge = f"starts at {start:g}" if start >= self.duration_seconds else f"ends at {end:g}"
             raise InputError(f"the clip {edge} s, but the video is only {self.duration_seconds:.2f} s long")
-        step = (min(end, self.duration_seconds) - start) / count
+        length = min(end, self.duration_seconds) - start
         shown = [
-            bisect_right(self.seconds, start + (n + 0.5) * step + _EPSILON_SECONDS) - 1 for n in range(count)
+            bisect_right(self.seconds, start + at * length + _EPSILON_SECONDS) - 1 for at in shares(moments)
         ]
         first_inside = bisect_left(self.seconds, start - _EPSILON_SECONDS)
         if first_inside < len(self.seconds) and self.seconds[first_inside] < end:

@@ -108,7 +108,9 @@ def read_companions(model: VideoTextEncoder, folder: Path) -> None:
     settings = read_json(path)
     # A default in place of a lost key would silently change what the model sees.
     if missing := [
-        key for key in asdict(model.preprocessing) if not isinstance(settings, dict) or key not in settings
+        key
+        for key in model.preprocessing.essentials()
+        if not isinstance(settings, dict) or key not in settings
     ]:
         raise InputError(f"{path} lacks {', '.join(missing)}. Copy the model again.")
     model.preprocessing = convert(settings, type(model.preprocessing), str(path))

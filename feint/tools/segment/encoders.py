@@ -17,6 +17,7 @@ from torch.nn import functional
 
 from feint.config.segment import SegmentConfig
 from feint.data.features import FeatureCache
+from feint.data.moments import Moments
 from feint.data.video.decoding import decode_clips, duration_seconds, readable
 from feint.device import local_device
 from feint.errors import InputError
@@ -105,7 +106,7 @@ class ClipEncoder(Encoder):
         spans = (
             (max(0, centre - self.window / 2), min(edges[-1], centre + self.window / 2)) for centre in centres
         )
-        decoded = _decoded(path, spans, self.model.preprocessing.frames, self.model.preprocessing.size)
+        decoded = _decoded(path, spans, self.model.preprocessing.moments, self.model.preprocessing.size)
         for chunk in chunks:
             batches = chunked(islice(decoded, len(chunk)), self.model.clips_per_batch)
             yield torch.cat([self._tokens(batch) for batch in batches])
@@ -177,9 +178,11 @@ def restore_encoder(folder: Path, described: dict[str, Any], settings: SegmentCo
     return ClipEncoder(model_folder.read(folder / VIDEO_MODEL, trust), settings)
 
 
-def _decoded(path: Path, spans: Iterator[tuple[float, float]], count: int, size: int) -> Iterator[np.ndarray]:
+def _decoded(
+    path: Path, spans: Iterator[tuple[float, float]], moments: Moments, size: int
+) -> Iterator[np.ndarray]:
     clips = ((path, Clip(path.name, float(start), float(end))) for start, end in spans)
-    return (readable(frames, path) for frames in decode_clips(clips, count, size))
+    return (readable(frames, path) for frames in decode_clips(clips, moments, size))
 
 
 def _averaged(tokens: Tensor, most: int) -> Tensor:
