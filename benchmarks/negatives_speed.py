@@ -33,7 +33,7 @@ if __name__ == "__main__":
     everything = [
         tag(caption) for caption in sorted({caption for row in rows for caption in row["captions"]})
     ]
-    vocabulary = {"action": Census(random.Random(0).sample(everything, 4000), "action").vocabulary}
+    vocabulary = Census(random.Random(0).sample(everything, 4000))
     parses = random.Random(1).sample([parse for parse in everything if parse.actions], CAPTIONS)
     generator = MaskGenerator(NegativesConfig(model=[*sys.argv, DEFAULT_MASKED_MODEL][2]))
     model = generator.model

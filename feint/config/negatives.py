@@ -62,7 +62,7 @@ class NegativesConfig:
     selection: bool = True
     """Filter and balance the candidates. false keeps the generator's top `count`, as the paper does."""
     parser: str | None = None
-    """tagger, amr, or the import path of a CaptionParser; amr if an AMR model or graphs are named."""
+    """tagger, rules, amr, or the import path of a CaptionParser; amr if an AMR model or graphs are named."""
     amr_model: Path | None = None
     """The folder of an amrlib sentence-to-graph model."""
     amr_graphs: Path | None = None
@@ -87,7 +87,7 @@ class NegativesConfig:
             raise InputError(f"objects is {self.objects}, but must be at most count, which is {self.count}.")
         for name, value, known in [
             ("generator", self.generator, ["mask", "chat"]),
-            ("parser", self.parser_name, ["tagger", "amr"]),
+            ("parser", self.parser_name, ["tagger", "rules", "amr"]),
         ]:
             if value not in known and "." not in value.replace(":", "."):
                 raise InputError(f"{name} is {value}. {suggestion(value, known)}")

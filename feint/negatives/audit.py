@@ -54,7 +54,7 @@ def audit(
     frequency_wins = 0.0
     for total, pair in enumerate(_pairs(dataset, corpus), start=1):
         frequency_wins += _win(_commonness(pair.replaced, words), _commonness(pair.replacement, words))
-        if pair.negative.kind == "action":
+        if pair.negative.kind in ("action", "opposite"):
             old, new = _verb_lemmas(pair.replaced), _verb_lemmas(pair.replacement)
             same_verb += bool(set(old) & set(new))
             verbs[new[0] if new else ""] += 1

@@ -2,11 +2,11 @@
 
 from contextlib import nullcontext
 from dataclasses import asdict
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
+from more_itertools import split_into
 
 from feint.config.negatives import NegativesConfig
 from feint.data.shards.corpus import CorpusWriter
@@ -21,16 +21,17 @@ from feint.records import WHOLE, Part
 if TYPE_CHECKING:
     from feint.negatives.selection.selector import Selector
 
-METHOD_VERSION = 3
+METHOD_VERSION = 4
 """Raised whenever the same settings would give other negatives."""
+RELEASED_METHOD_VERSION = 3
 
 
-def identity(settings: NegativesConfig) -> dict[str, Any]:
+def identity(settings: NegativesConfig, version: int = METHOD_VERSION) -> dict[str, Any]:
     """The settings that decide the output. Prompts and graphs count by content, wherever they lie."""
     chat = {"temperature": settings.chat.temperature, "max_reply_tokens": settings.chat.max_reply_tokens}
-    with_amr = settings.parser_name != "tagger"
+    with_amr = settings.parser_name not in ("tagger", "rules")
     return {
-        "method_version": METHOD_VERSION,
+        "method_version": version,
         **{key: value for key, value in asdict(settings).items() if key != "cache"},
         "model": settings.model_name,
         "parser": settings.parser_name,
@@ -45,10 +46,17 @@ def _content(path: Path | None) -> str | None:
     return None if path is None else file_digest(path) if path.is_file() else path.name
 
 
-def corpus_name(settings: NegativesConfig) -> str:
+def corpus_name(settings: NegativesConfig, version: int = METHOD_VERSION) -> str:
     """The name under which a dataset lists the corpus of these settings."""
     generator = settings.generator if settings.generator in ("mask", "chat") else "custom"
-    return f"{generator}{'' if settings.selection else '-unfiltered'}-{digest(identity(settings))[:8]}"
+    return (
+        f"{generator}{'' if settings.selection else '-unfiltered'}-{digest(identity(settings, version))[:8]}"
+    )
+
+
+def released_corpus_name(settings: NegativesConfig) -> str:
+    """The name under version 0.1, whose runs do not record which corpus they train on."""
+    return corpus_name(settings, RELEASED_METHOD_VERSION)
 
 
 def is_begun(dataset: Dataset, settings: NegativesConfig) -> bool:
@@ -73,9 +81,11 @@ def write_corpus(dataset: Dataset, settings: NegativesConfig, part: Part = WHOLE
             selector = _selector(dataset, settings)
         for done, shard in enumerate(pending, start=1):
             samples = list(dataset.samples(shard))
-            negatives, counts = selector.negatives(items_of(samples))
-            remaining = iter(negatives)
-            writer.write(shard, [list(islice(remaining, len(each.captions))) for each in samples], counts)
+            negatives, paraphrases, counts = selector.negatives(items_of(samples))
+            sizes = [len(sample.captions) for sample in samples]
+            writer.write(
+                shard, list(split_into(negatives, sizes)), counts, list(split_into(paraphrases, sizes))
+            )
             note(f"Negatives: {done} of {len(pending)} shards written")
         writer.finish()
     return name
@@ -90,4 +100,4 @@ def _selector(dataset: Dataset, settings: NegativesConfig) -> "Selector":
     saved = settings.generator == "chat" or (settings.parser_name == "amr" and settings.amr_model)
     lock = cache_folder(settings.cache) / f"{corpus_name(settings)}-{dataset.digest}.lock"
     with FileLock(lock) if saved else nullcontext():
-        return Selector(settings, sample)
+        return Selector(settings, sample, dataset.labels)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from feint.text.lexicon import WORD, is_known
+from feint.text.lexicon import WORD, is_known, synonyms
 
 MAX_CAPTION_CHARACTERS = 1000
 
@@ -20,6 +20,8 @@ class Span:
     """The dictionary form of the main verb, or of the noun."""
     form: str
     """Its Penn Treebank tag, such as VBG or NNS."""
+    incidental: bool = False
+    """An action that only sets the scene, such as the camera's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,4 +47,6 @@ def screen(caption: str) -> str:
     words = [word for word in WORD.findall(caption.lower()) if not word.isdigit()]
     if not words:
         return "empty"
-    return "not English" if 2 * sum(map(is_known, words)) < len(words) else ""
+    is_command = words[0] in synonyms()  # "rinse moka cafetiere"
+    words = [word for word in words if len(word) > 1] or words
+    return "not English" if 2 * sum(map(is_known, words)) < len(words) and not is_command else ""

@@ -15,7 +15,7 @@ def check_files(settings: NegativesConfig) -> None:
         check_amr(settings)
     if settings.generator == "chat":
         read_prompt(settings.prompt)
-    for name in {settings.parser_name, settings.generator} - {"tagger", "amr", "mask", "chat"}:
+    for name in {settings.parser_name, settings.generator} - {"tagger", "rules", "amr", "mask", "chat"}:
         import_named(name)
 
 

@@ -42,7 +42,7 @@ def preview(source: str, settings: NegativesConfig, count: int) -> str:
     sample = draw(read_samples(source), count if paid else max(count, PREVIEW_SAMPLE_SIZE))
     from feint.negatives.selection.selector import Selector
 
-    negatives, counts = Selector(settings, sample[:SAMPLE_SIZE]).negatives(sample[:count])
+    negatives, _, counts = Selector(settings, sample[:SAMPLE_SIZE]).negatives(sample[:count])
     lines = []
     for item, listed in zip(sample, negatives, strict=False):
         lines += [printable(item.caption), *(f"  {n.similarity:.2f}  {printable(n.text)}" for n in listed)]

@@ -19,4 +19,4 @@ def swaps(
 
     samples = [Sample(Clip(str(number)), (caption,)) for number, caption in enumerate(captions)]
     settings = replace(settings or NegativesConfig(), count=actions + objects, objects=objects)
-    return Selector(settings, draw(samples)).negatives(items_of(samples))[0]
+    return Selector(settings, draw(samples)).negatives(items_of(samples)).negatives

@@ -58,7 +58,7 @@ FUNCTION_WORDS = (
 VAGUE_VERBS = word_set(
     "appear attempt be become begin call cause come contain continue depict display do end engage enjoy "
     "feature find get go happen have include involve keep know learn let like look love mean miss name need "
-    "regard relate remember see seem show showcase start stay think try use want wonder"
+    "regard relate remain remember see seem show showcase start stay think try use want wear wonder"
 )
 """Verbs that are true of almost any clip or name nothing visible, so they make no negative."""
 
@@ -73,18 +73,18 @@ GENERAL_VERBS = word_set(
     "pick place portray pose position practice practise present press pretend produce promote provide "
     "pursue put reach receive reduce replace report respond rest reveal review say select serve set share "
     "signal solve speed spread state stop struggle study support surround switch take tell test touch "
-    "train transform travel turn view visit wait wear work"
+    "train transform travel turn view visit wait wear work sit stand smile watch listen perform prepare"
 )
 """Verbs that a more exact one often implies: whoever plays a guitar also holds it."""
-OPPOSITES = {
-    frozenset(pair.split("/"))
-    for pair in word_set(
-        "open/close open/shut push/pull rise/fall sit/stand throw/catch enter/exit enter/leave arrive/leave "
-        "raise/lower lift/drop grow/shrink fold/unfold wrap/unwrap tie/untie lock/unlock load/unload "
-        "fill/empty pack/unpack climb/descend ascend/descend insert/remove attach/remove win/lose take/put "
-        "buy/sell"
-    )
-}
+POSTURES = word_set("sit stand lie kneel crouch squat lean bend")
+TIMELESS_VERBS = word_set("show depict feature see wear use hold look contain")
+"""Verbs that are as true of a clip played backwards."""
+FILM_NOUNS = word_set(
+    "video clip footage film scene shot frame camera angle lens view focus background foreground backdrop "
+    "setting lighting light tone mood atmosphere palette color colour composition style movement overall "
+    "audio music soundtrack sequence perspective we viewer"
+)
+"""Subjects whose verbs tell how a clip is made, and not what happens in it."""
 VAGUE_NOUNS = word_set(
     "person people individual human adult character figure group thing item object stuff something one other "
     "video clip footage scene image picture front top side kind type lot"
@@ -149,7 +149,9 @@ def readings(word: str, prefix: str) -> list[Entry]:
 def verb_readings(word: str) -> list[Entry]:
     """The word as a verb, the likeliest lemma first. An unknown word in -ing is taken for one."""
     found = readings(word, "VB")
-    if not is_known(word) and word.endswith("ing") and len(word) > 5 and word.isascii():
+    if not found and word.startswith("un") and not is_known(word):  # the tables lack "unstack"
+        found = [Entry(f"un{lemma}", form) for lemma, form in readings(word[2:], "VB")]
+    if not found and not is_known(word) and word.endswith("ing") and len(word) > 5 and word.isascii():
         stem = word[:-3]
         stems = [
             lemma for lemma in (stem, stem + "e", stem[:-1]) if lemma in synonyms() or readings(lemma, "VB")
@@ -162,19 +164,44 @@ def verb_readings(word: str) -> list[Entry]:
 
 
 def inflect(lemma: str, form: str) -> str | None:
-    spellings = inflections().get(Entry(lemma, form))
-    return spellings[0] if spellings else None
+    if spellings := inflections().get(Entry(lemma, form)):
+        return spellings[0]
+    stem = inflections().get(Entry(lemma[2:], form)) if lemma.startswith("un") else None
+    return f"un{stem[0]}" if stem else None
 
 
 @cache
 def synonyms() -> dict[str, frozenset[str]]:
     """For each common verb, the verbs that can describe the same event, itself included."""
     related = defaultdict(set)
-    for line in Path(__file__).with_name("verbs.txt").read_text(encoding="utf-8").splitlines():
-        if not line.startswith("#"):
-            general, _, specific = line.partition(":")
-            for verb in general.split():
-                for other in (general + specific).split():
-                    related[verb].add(other)
-                    related[other].update((verb, other))
+    for line in table_lines("verbs.txt"):
+        general, specific = _around_colon(line)
+        for verb in general:
+            for other in general + specific:
+                related[verb].add(other)
+                related[other].update((verb, other))
     return {verb: frozenset(others) for verb, others in related.items()}
+
+
+@cache
+def alternatives() -> dict[tuple[str, str], frozenset[str]]:
+    """For a section of the table and a verb, the verbs that could take its place and look different."""
+    table, section = defaultdict(set), ""
+    for line in table_lines("alternatives.txt"):
+        if line.startswith("["):
+            section = line.strip("[]")
+            continue
+        replaced, family = _around_colon(line)
+        for verb in replaced if replaced == ["*"] else replaced + family:
+            table[section, verb].update(set(family) - {verb})
+    return {key: frozenset(others) for key, others in table.items()}
+
+
+def table_lines(name: str) -> list[str]:
+    lines = Path(__file__).with_name(name).read_text(encoding="utf-8").splitlines()
+    return [kept for line in lines if (kept := line.partition("#")[0].strip())]
+
+
+def _around_colon(line: str) -> tuple[list[str], list[str]]:
+    before, after = ([verb.replace("_", " ") for verb in side.split()] for side in line.partition(":")[::2])
+    return before, after

@@ -1,5 +1,3 @@
-from collections import Counter
-
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -31,43 +29,38 @@ def corpus(size, seed):
             zip(VERBS, np.linspace(-5, -3, len(VERBS)) + random.normal(size=len(VERBS)), strict=True)
         )
         others = sorted(set(VERBS) - {slot.lemma}, key=scores.get, reverse=True)
-        margins = {verb: scores[verb] - scores[slot.lemma] for verb in others}
-        offers.append(
-            Offer(
-                parse.caption,
-                [
-                    Candidate(
-                        "action", slot, slot.start, slot.end, inflect(v, "VBG"), v, scores[v], margins[v]
-                    )
-                    for v in others
-                ],
-            )
-        )
-    return Census(parses, "action"), offers
+        edits = [Candidate("action", slot, slot.start, slot.end, inflect(v, "VBG"), v) for v in others]
+        offers.append(Offer(parse.caption, edits))
+    return Census(parses), offers
 
 
 def frequency_wins(chosen):
     return np.mean([VERBS.index(c.slot.lemma) < VERBS.index(c.lemma) for listed in chosen for c in listed])
 
 
-def test_prices_balance_captions_that_they_were_not_fitted_on():
+def test_word_counts_are_at_chance_on_captions_that_the_limit_was_not_fitted_on():
     balance = Balance(*corpus(1500, 0), quota=5)
     _, unseen = corpus(1500, 1)
-    chosen = balance.choose(unseen)
-    used = Counter(candidate.lemma for listed in chosen for candidate in listed)
-    assert np.abs([used[verb] / used.total() for verb in VERBS] - SHARES).sum() / 2 < 0.1
-    assert 0.45 < frequency_wins(chosen) < 0.55
+    assert 0.45 < frequency_wins(map(balance.choose, unseen)) < 0.55
     assert frequency_wins([offer.candidates[:5] for offer in unseen]) > 0.7
+
+
+def test_a_contrast_is_never_thinned():
+    census, offers = corpus(500, 0)
+    balance = Balance(census, offers, quota=5)
+    caption, candidates = next(offer for offer in offers if offer.candidates[0].slot.lemma == VERBS[0])
+    assert len(balance.choose(Offer(caption, candidates))) < 5
+    opposites = [candidate._replace(kind="opposite") for candidate in candidates]
+    assert balance.choose(Offer(caption, opposites)) == opposites[:5]
 
 
 @settings(max_examples=10)
 @given(st.integers(1, 30), st.integers(1, 12))
-def test_every_caption_keeps_from_one_to_the_quota_whatever_is_beside_it(size, quota):
+def test_every_caption_keeps_from_one_to_the_quota(size, quota):
     census, offers = corpus(size, size)
     balance = Balance(census, offers, quota)
-    chosen = balance.choose([*offers, Offer("a car", [])])
-    assert all(1 <= len(listed) <= quota for listed in chosen[:-1]) and chosen[-1] == []
-    assert chosen[:-1] == [balance.choose([offer])[0] for offer in offers]
+    assert all(1 <= len(balance.choose(offer)) <= quota for offer in offers)
+    assert balance.choose(Offer("a car", [])) == []
 
 
 @given(st.permutations(range(12)))

@@ -54,12 +54,12 @@ def test_each_bad_reply_costs_one_caption_and_selection_applies(cli, server, tmp
     }
     server.answer = answers.get
     first, second, *rest = answers
-    source = write_captions(tmp_path / "a.jsonl", [[first, second], *rest, "a red car"])
+    source = write_captions(tmp_path / "a.jsonl", [[first, second], *rest])
     result = cli("negatives", source, "--out", tmp_path / "out.jsonl", *options(server, tmp_path))
     rows = read_lines((tmp_path / "out.jsonl").read_text())
-    assert [row["counterfactual"] for row in rows] == [["a man is singing"], [], [], [], [], []]
+    assert [row["counterfactual"] for row in rows] == [["a man is singing"], [], [], [], []]
     counts = {cause.strip(): n for cause, _, n in (line.rpartition(" ") for line in result.out.splitlines())}
-    skipped = ["empty reply", "cut-off reply", "chatty reply", "request failed", "no verb"]
+    skipped = ["empty reply", "cut-off reply", "chatty reply", "request failed"]
     rejected = [
         "same verb",
         "synonym",

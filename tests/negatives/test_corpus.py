@@ -108,7 +108,7 @@ def test_odd_captions_each_cost_only_themselves(cli, tmp_path):
         "a man runs " * 500 + "off": "too long",
         "一个人在弹吉他": "not English",
         "a red car": "no verb",
-        late: "all rejected",
+        late: "beyond the token limit",
     }
     source = write_captions(tmp_path / "a.jsonl", ["a man opens a door", *odd, "a dog is swimming in a lake"])
     out = tmp_path / "out.jsonl"

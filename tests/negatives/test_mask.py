@@ -5,7 +5,9 @@ from feint.config.negatives import NegativesConfig
 from feint.errors import InputError
 from feint.negatives.generators.mask import MaskGenerator
 from feint.negatives.generators.masked_model import MaskedModel
+from feint.negatives.generators.word_table import WordTable
 from feint.negatives.parsers.tagger import tag
+from feint.negatives.selection.census import Census
 from feint.text import lexicon
 from tests.negatives.conftest import MASKED_MODEL
 
@@ -22,8 +24,9 @@ def generator(request):
 
 
 def fills(generator, caption, corpus=()):
-    (proposal,) = generator.propose([tag(caption)], {"action": list(corpus), "object": []})
-    return [candidate.replacement for candidate in proposal.candidates]
+    """The new words, the likeliest first."""
+    (proposal,) = generator.propose([tag(caption)], Census([tag(other) for other in corpus]))
+    return [each.replacement for each in sorted(proposal.candidates, key=lambda each: -each.score)]
 
 
 def test_logits_are_those_of_the_whole_model(generator):
@@ -54,15 +57,19 @@ def test_logits_are_those_of_the_whole_model(generator):
     ],
 )
 def test_fills_are_inflected_whole_words_of_any_number_of_pieces(generator, caption, expected):
-    found = fills(generator, caption, ["throw", "juggle", "dribble"])
+    verb = tag(caption).actions[0].text
+    found = fills(generator, caption, [caption.replace(verb, new) for new in expected] * 2)
     assert expected <= set(found)
-    assert all(lexicon.readings(word.lower(), "VB") for word in found)
+    assert all(lexicon.readings(word.lower().split()[0], "VB") for word in found)
     assert max(map(len, generator.model.pieces([word.lower() for word in expected]))) > 1
 
 
 def test_a_verb_of_several_pieces_is_ranked_by_its_meaning(generator):
-    found = fills(generator, "the chef cuts the onions with a knife", ["chop", "sneeze", "yawn"])
-    assert found[0] == "chops"
+    table = WordTable(generator.model, ["chop", "sneeze", "yawn", "run", "read"], lexicon.VERB_FORMS)
+    ((_, logits),) = generator.model.logits(
+        [generator.model.masked("the chef cuts the onions with a knife", 9, 13)]
+    )
+    assert table.scores(logits, ["VBZ"])[0, :3].argmax() == 0
 
 
 def test_a_mask_token_in_a_caption_is_no_second_mask(generator):

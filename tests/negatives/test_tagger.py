@@ -56,9 +56,9 @@ def test_the_tables_are_read_as_lemminflect_reads_them():
     for verb in lexicon.synonyms():
         for form in lexicon.VERB_FORMS:
             expected = lemminflect.getInflection(verb, form, inflect_oov=False)
-            if lexicon.inflect(verb, "VBG"):
+            if lexicon.is_known(verb) and lexicon.inflect(verb, "VBG"):
                 assert lexicon.inflect(verb, form) in expected, (verb, form)
-    assert sum(lexicon.inflect(verb, "VBG") is None for verb in lexicon.synonyms()) < 5
+    assert sum(lexicon.inflect(verb, "VBG") is None for verb in lexicon.synonyms() if " " not in verb) < 5
 
 
 def test_parse_gives_one_row_for_each_caption(cli, tmp_path):

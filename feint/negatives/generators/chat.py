@@ -39,7 +39,9 @@ class ChatGenerator:
     def conversation(self, parse: Parse) -> Messages:
         caption = " ".join(parse.caption.split())  # a line break would pass for a line of the prompt
         text = self.prompt.substitute(
-            caption=caption, action=slots(parse, "action")[0].text, count=self.count
+            caption=caption,
+            action=next((s.text for s in slots(parse, "action")), "the main one"),
+            count=self.count,
         )
         return [{"role": "user", "content": text}]
 

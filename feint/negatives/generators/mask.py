@@ -1,75 +1,44 @@
-"""Negatives by mask filling: whole words, inflected like the word they replace."""
+"""Negatives from a masked language model: the contrasts and the other words that it finds natural."""
 
+import math
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import torch
-from torch import Tensor
 
 from feint.config.negatives import NegativesConfig
-from feint.negatives.candidates import Candidate, Kind, Proposal, Vocabulary, slots
+from feint.negatives.candidates import Candidate, Kind, Proposal, Vocabulary, as_edit, editable_clauses, slots
+from feint.negatives.clauses import Clause, clauses, in_capitals_of
+from feint.negatives.generators.contrasts import contrasts
 from feint.negatives.generators.masked_model import MaskedModel
+from feint.negatives.generators.word_table import WordTable
 from feint.negatives.parsing import Parse, Span
 from feint.text import lexicon as lex
+from feint.text.opposites import IN_OR_ON, opposites
 
-CORPUS_CANDIDATES = 40
-OUTSIDE_CANDIDATES = 8
-STAND_IN_PENALTY = 1.0
+POSSIBLE = -9.0
+"""The least log-probability, among words of its kind, of a fill that is proposed."""
+_SENTENCE_END = re.compile(r"[.!?;](?!\S)")
+_LABEL = re.compile(r"^(?:#\w+|[\d:.]+)\s+")
 
 
 class Blank(NamedTuple):
-    """A masked word of one caption."""
+    """A text with one mask, and how to turn the scores there into candidates for a caption."""
 
+    text: str
     row: int
     kind: Kind
-    span: Span
-
-
-class WordTable:
-    """Scores lemmas, in any of their forms, from the logits at one mask.
-
-    A form of several pieces, such as "chop|s", takes the probability of its lemma's one-piece forms
-    among the words of those forms, or else that of its first piece. So it costs no further pass.
-    """
-
-    def __init__(
-        self, model: MaskedModel, proposed: Sequence[str], unwanted: Sequence[str], forms: Sequence[str]
-    ) -> None:
-        """`unwanted` lemmas make no negatives, but need a score where they are the true word."""
-        lemmas, self.proposed = [*proposed, *unwanted], len(proposed)
-        self.lemmas, self.forms = lemmas, forms
-        self.position = {lemma: at for at, lemma in enumerate(lemmas)}
-        self.words = [[_spelling(lemma, form) for lemma in lemmas] for form in forms]
-        unknown = model.tokenizer.unk_token_id
-        pieces = [
-            [ids if ids and unknown not in ids else [] for ids in model.pieces(words)] for words in self.words
-        ]
-        on = model.model.device
-        self.first_piece = torch.tensor(
-            [[ids[0] if ids else 0 for ids in form] for form in pieces], device=on
-        )
-        self.lengths = torch.tensor(
-            [[len(ids) for ids in form] for form in pieces], device=on
-        )  # (forms, lemmas)
-
-    def scores(self, logits: Tensor, forms: Sequence[str]) -> Tensor:
-        """(B, lemmas) log-probabilities, given that row b is filled with a word in `forms[b]`."""
-        whole, first = self.lengths == 1, logits[:, self.first_piece]  # (B, forms, lemmas)
-        totals = first.masked_fill(~whole, -torch.inf).logsumexp(dim=2, keepdim=True)
-        within_form = first - totals.where(totals.isfinite(), first.logsumexp(dim=2, keepdim=True))
-        wanted = torch.tensor([self.forms.index(form) for form in forms], device=logits.device)
-        own = within_form[torch.arange(len(logits)), wanted]
-        relatives = (within_form * whole).sum(dim=1) / whole.sum(dim=0).clamp(min=1)
-        stand_in = (
-            relatives.where(whole.any(dim=0), own.clamp(max=0) - self.lengths[wanted]) - STAND_IN_PENALTY
-        )
-        return own.where(whole[wanted], stand_in).masked_fill(self.lengths[wanted] == 0, -torch.inf)
+    form: str
+    fill: Callable[[WordTable, np.ndarray], list[Candidate]]
 
 
 class MaskGenerator:
-    """With selection, ranks the corpus's own words and some common ones; without, the model's top words."""
+    """With selection, proposes only what is plausible; without, the model's top words, as the paper does."""
 
     def __init__(self, settings: NegativesConfig) -> None:
         self.settings = settings
@@ -77,111 +46,177 @@ class MaskGenerator:
         self._tables: dict[tuple[str, tuple[str, ...]], WordTable] = {}
 
     def propose(self, parses: Sequence[Parse], vocabulary: Vocabulary) -> list[Proposal]:
-        blanks = defaultdict(list)  # captions that differ only in the masked word share a pass
+        found = self._plausible(parses, vocabulary) if self.settings.selection else self._top(parses)
+        return [Proposal(candidates, "" if candidates else "no plausible edit") for candidates in found]
+
+    def _plausible(self, parses: Sequence[Parse], vocabulary: Vocabulary) -> list[list[Candidate]]:
+        found: list[list[Candidate]] = [[] for _ in parses]
+        blanks: dict[str, list[Blank]] = defaultdict(list)  # captions that differ only there share a pass
+        contrary = self._with_prepositions(parses) if "action" in self.settings.quotas else found
+        for row, (parse, edits) in enumerate(zip(parses, contrary, strict=True)):
+            doubted = [edit for edit in edits if _needs_model(parse, edit, vocabulary)]
+            found[row] = [edit for edit in edits if edit not in doubted]
+            for blank in self._blanks(row, parse, doubted, vocabulary):
+                blanks[blank.text].append(blank)
+        groups = list(blanks.values())
+        for batch, logits in self.model.logits(list(blanks)):
+            for kind in self.settings.quotas:
+                asked = [(at, b) for at, text in enumerate(batch) for b in groups[text] if b.kind == kind]
+                if asked:
+                    table = self._table(kind, tuple(vocabulary[kind]))
+                    scores = table.scores(logits[[at for at, _ in asked]], [blank.form for _, blank in asked])
+                    for (_, blank), row_scores in zip(asked, scores.cpu().numpy(), strict=True):
+                        found[blank.row] += blank.fill(table, row_scores)
+        return found
+
+    def _blanks(
+        self, row: int, parse: Parse, doubted: Sequence[Candidate], vocabulary: Vocabulary
+    ) -> Iterator[Blank]:
+        caption = parse.caption
+        for edit in doubted:
+            start = edit.slot.start
+            text = self._in_sentence(
+                edit.text(caption), start, start + len(edit.replacement.split()[0]), edit.slot
+            )
+            yield Blank(text, row, "action", edit.slot.form, partial(_if_possible, edit))
+        for clause in editable_clauses(parse) if "action" in self.settings.quotas else ():
+            text = (
+                caption[: clause.start]
+                + (replace(clause, particle="").text("x") or "")
+                + caption[clause.end :]
+            )
+            text = self._in_sentence(text, clause.start, clause.start + 1, clause.action)
+            yield Blank(
+                text, row, "action", clause.action.form, partial(_actions, caption, clause, vocabulary)
+            )
+        for span in slots(parse, "object") if "object" in self.settings.quotas else ():
+            fill = partial(_objects, caption, span, 2 * self.settings.count)
+            yield Blank(self.model.masked(caption, span.start, span.end), row, "object", span.form, fill)
+
+    def _in_sentence(self, text: str, start: int, end: int, action: Span) -> str:
+        """The verb's sentence with the verb masked, in the full English that the model was trained on."""
+        before = _LABEL.sub("", _SENTENCE_END.split(text[:start])[-1].lstrip())
+        after = _SENTENCE_END.split(text[end:])[0]
+        before = re.sub(r"^[B-HJ-Z] ", "He ", before)
+        if not any(word not in lex.ADVERBS for word in before.lower().split()):
+            before = {"VB": "Now ", "VBG": "He is ", "VBN": "It is "}.get(action.form, "He ")
+            first = after.split()[0].lower() if after.split() else "it"
+            after = after if first in lex.FUNCTION_WORDS or first.isdigit() else f" the{after}"
+        before = before[0].upper() + before[1:]
+        return self.model.masked(f"{before}x{after}", len(before), len(before) + 1)
+
+    def _with_prepositions(self, parses: Sequence[Parse]) -> list[list[Candidate]]:
+        """Each caption's contrasts, with the model's choice between "in" and "on"."""
+        found = [contrasts(parse) for parse in parses]
+        choices = [ids[0] for ids in self.model.pieces(["in", "on"])]
+        while undecided := [
+            (row, at) for row, e in enumerate(found) for at, c in enumerate(e) if _is_open(c)
+        ]:
+            texts = []
+            for row, at in undecided:
+                edit, caption = found[row][at], parses[row].caption
+                before = (caption[: edit.start] + edit.replacement).partition(IN_OR_ON)[0]
+                after = edit.text(caption)[len(before) + len(IN_OR_ON) :].replace(IN_OR_ON, "in")
+                before, after = _SENTENCE_END.split(before)[-1], _SENTENCE_END.split(after)[0]
+                texts.append(self.model.masked(f"{before}x{after}", len(before), len(before) + 1))
+            distinct = sorted(set(texts))
+            is_on = {
+                distinct[text]: bool(choice)
+                for batch, logits in self.model.logits(distinct)
+                for text, choice in zip(batch, logits[:, choices].argmax(dim=1).tolist(), strict=True)
+            }
+            for (row, at), text in zip(undecided, texts, strict=True):
+                edit = found[row][at]
+                word = "on" if is_on.get(text) else "in"
+                found[row][at] = edit._replace(replacement=edit.replacement.replace(IN_OR_ON, word, 1))
+        return found
+
+    def _top(self, parses: Sequence[Parse]) -> list[list[Candidate]]:
+        masked = defaultdict(list)
         for row, parse in enumerate(parses):
             for kind in self.settings.quotas:
                 for span in slots(parse, kind):
-                    blanks[self.model.masked(parse.caption, span.start, span.end)].append(
-                        Blank(row, kind, span)
-                    )
-        groups = list(blanks.values())
+                    masked[self.model.masked(parse.caption, span.start, span.end)].append((row, kind, span))
+        groups, words = list(masked.values()), list(self.model.whole_words.values())
+        ids = torch.tensor(list(self.model.whole_words), device=self.model.model.device)
         found: list[list[Candidate]] = [[] for _ in parses]
-        for batch, logits in self.model.logits(list(blanks)):
-            for kind in self.settings.quotas:
-                chosen = [
-                    (at, blank)
-                    for at, text in enumerate(batch)
-                    for blank in groups[text]
-                    if blank.kind == kind
-                ]
-                if not chosen:
-                    continue
-                rows, filled = logits[[at for at, _ in chosen]], [blank for _, blank in chosen]
-                fills = (
-                    self._ranked(rows, filled, vocabulary[kind])
-                    if self.settings.selection
-                    else self._top(rows, filled)
-                )
-                for blank, candidates in zip(filled, fills, strict=True):
-                    found[blank.row] += _fitted(candidates, parses[blank.row].caption, blank.span)
-        return [Proposal(candidates, "" if candidates else "no fill") for candidates in found]
-
-    def _ranked(
-        self, logits: Tensor, blanks: Sequence[Blank], corpus: Sequence[str]
-    ) -> Iterator[list[Candidate]]:
-        kind = blanks[0].kind
-        table = self._table(kind, tuple(corpus))
-        scores = table.scores(logits, [blank.span.form for blank in blanks]).cpu()
-        inside, outside = scores[:, : len(corpus)], scores[:, len(corpus) : table.proposed]
-        wanted = max(CORPUS_CANDIDATES, 2 * self.settings.count)
-        best = torch.cat([_best(inside, wanted), _best(outside, OUTSIDE_CANDIDATES) + len(corpus)], dim=1)
-        for (_, _, span), row, columns in zip(blanks, scores.numpy(), best.tolist(), strict=True):
-            words = table.words[table.forms.index(span.form)]
-            # A word that the table lacks is rare, so it is taken to be as likely as a middling candidate.
-            true = max(float(row[table.position.get(span.lemma, columns[len(columns) // 2])]), -30)
-            yield [
-                Candidate(kind, span, span.start, span.end, words[at], table.lemmas[at], score, score - true)
-                for at, score in zip(columns, row[columns].tolist(), strict=True)
-                if words[at] and words[at] != span.text.lower()
-            ]
-
-    def _top(self, logits: Tensor, blanks: Sequence[Blank]) -> Iterator[list[Candidate]]:
-        ids, words = self._whole_words
-        best = logits.log_softmax(dim=1)[:, ids].topk(min(self.settings.count + 1, len(words)))
-        for (_, kind, span), columns, scores in zip(
-            blanks, best.indices.tolist(), best.values.tolist(), strict=True
-        ):
-            yield [
-                Candidate(kind, span, span.start, span.end, words[at], "", score)
-                for at, score in zip(columns, scores, strict=True)
-                if words[at] != span.text.lower()
-            ]
+        for batch, logits in self.model.logits(list(masked)):
+            best = logits.log_softmax(dim=1)[:, ids].topk(min(self.settings.count + 1, len(words)))
+            for text, columns, scores in zip(batch, best.indices.tolist(), best.values.tolist(), strict=True):
+                for row, kind, span in groups[text]:
+                    fills = [(words[at], "", score) for at, score in zip(columns, scores, strict=True)]
+                    found[row] += _fitted(parses[row].caption, kind, span, fills)
+        return found
 
     def _table(self, kind: str, corpus: tuple[str, ...]) -> WordTable:
         if (kind, corpus) not in self._tables:
             if kind == "action":
-                common = lex.synonyms().keys() - lex.GENERAL_VERBS
+                contrary = (line.opposite.verb for lines in opposites().values() for line in lines)
+                common = set(lex.synonyms()).union(contrary, *lex.alternatives().values())
             else:
-                common = {
-                    word
-                    for word in self._whole_words[1]
-                    if lex.inflect(word, "NN") and not lex.readings(word, "JJ")
-                }
-            outside = sorted(common - set(corpus) - lex.VAGUE[kind] - lex.FUNCTION_WORDS)
-            general = lex.GENERAL_VERBS if kind == "action" else frozenset()
-            unwanted = sorted((general | lex.VAGUE[kind]) - set(corpus) - lex.FUNCTION_WORDS)
-            self._tables[kind, corpus] = WordTable(self.model, [*corpus, *outside], unwanted, lex.FORMS[kind])
+                nouns = (word for word in self.model.whole_words.values() if lex.inflect(word, "NN"))
+                common = {word for word in nouns if not lex.readings(word, "JJ")}
+            lemmas = sorted((common | lex.VAGUE[kind] | set(corpus)) - lex.FUNCTION_WORDS)
+            self._tables[kind, corpus] = WordTable(self.model, lemmas, lex.FORMS[kind])
         return self._tables[kind, corpus]
 
-    @cached_property
-    def _whole_words(self) -> tuple[Tensor, list[str]]:
-        """The tokens that are English words by themselves, and those words."""
-        words = [word for word in lex.known_words() if word.isalpha()]
-        special = set(self.model.tokenizer.all_special_ids)
-        single = {
-            ids[0]: word
-            for word, ids in zip(words, self.model.pieces(words), strict=True)
-            if len(ids) == 1 and ids[0] not in special
-        }
-        return torch.tensor(list(single), device=self.model.model.device), list(single.values())
+
+def _is_open(edit: Candidate) -> bool:
+    return IN_OR_ON in edit.replacement
 
 
-def _spelling(lemma: str, form: str) -> str:
-    """Nothing for a verb form that would be read as another verb's, as "putting" is of "putt"."""
-    word = lex.inflect(lemma, form) or ""
-    return word if form in lex.NOUN_FORMS or not word or lex.verb_readings(word)[0].lemma == lemma else ""
+def _needs_model(parse: Parse, edit: Candidate, vocabulary: Vocabulary) -> bool:
+    """Whether an opposite may be one of another sense, as "closes a present" is."""
+    if edit.kind != "opposite" or edit.start != edit.slot.start or edit.lemma == edit.slot.lemma:
+        return False
+    (clause,) = (clause for clause in clauses(parse) if clause.action == edit.slot)
+    is_attested = any(verb == edit.lemma for verb, _ in vocabulary.done_like(clause))
+    return not (is_attested or edit.end > clause.end or edit.lemma.startswith(("un", "de", "dis")))
 
 
-def _best(scores: Tensor, count: int) -> Tensor:
-    return scores.topk(min(count, scores.shape[1])).indices
+def _if_possible(edit: Candidate, table: WordTable, scores: np.ndarray) -> list[Candidate]:
+    score = float(scores[table.position[edit.lemma]])
+    return [edit._replace(score=score)] if score >= POSSIBLE else []
 
 
-def _fitted(candidates: list[Candidate], caption: str, span: Span) -> list[Candidate]:
-    """Those that agree with an "a" or "an" before the span, in the span's capitals."""
+def _actions(
+    caption: str, clause: Clause, vocabulary: Vocabulary, table: WordTable, scores: np.ndarray
+) -> list[Candidate]:
+    """What the corpus does with the same things, and else the verb's alternatives that the model accepts."""
+
+    def score(verb: str) -> float:
+        return float(scores[table.position[verb]]) if verb in table.position else -math.inf
+
+    ranked = {
+        (verb, particle): (math.log(count) + max(score(verb), POSSIBLE), True)
+        for (verb, particle), count in vocabulary.done_like(clause).items()
+        if count > 1 or particle or score(verb) >= POSSIBLE
+    }
+    listed = lex.alternatives().get((clause.pattern, clause.verb), lex.alternatives()[clause.pattern, "*"])
+    for verb in sorted(listed):
+        if score(verb) >= POSSIBLE:
+            ranked.setdefault((verb, ""), (score(verb), False))
+    found = []
+    for (verb, particle), (value, attested) in ranked.items():
+        if words := replace(clause, verb=verb, particle=particle).text():
+            text = caption[: clause.start] + words + caption[clause.end :]
+            found.append(
+                as_edit(caption, text, "action", clause.action, verb)._replace(score=value, attested=attested)
+            )
+    return found
+
+
+def _objects(caption: str, span: Span, most: int, table: WordTable, scores: np.ndarray) -> list[Candidate]:
+    words, best = table.words[table.forms.index(span.form)], np.argsort(-scores)[: most + 20].tolist()
+    return _fitted(caption, "object", span, [(words[at], table.lemmas[at], float(scores[at])) for at in best])
+
+
+def _fitted(caption: str, kind: Kind, span: Span, fills: Sequence[tuple[str, str, float]]) -> list[Candidate]:
+    """The words, lemmas and scores that agree with an "a" or "an" before the span, in the span's capitals."""
     article = caption[: span.start].lower().split()[-1:]
-    if article in (["a"], ["an"]):
-        candidates = [c for c in candidates if (c.replacement[0] in "aeiou") == (article == ["an"])]
-    if span.text[0].isupper():
-        case = str.upper if span.text.isupper() else str.capitalize
-        candidates = [c._replace(replacement=case(c.replacement)) for c in candidates]
-    return candidates
+    return [
+        Candidate(kind, span, span.start, span.end, in_capitals_of(span.text, word), lemma, score)
+        for word, lemma, score in fills
+        if word not in ("", span.text.lower())
+        and (article not in (["a"], ["an"]) or (word[0] in "aeiou") == (article == ["an"]))
+    ]

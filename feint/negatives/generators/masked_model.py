@@ -1,6 +1,7 @@
 """A masked language model that scores words at one mask."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from feint.errors import InputError
 from feint.negatives.batching import equal_length_batches
 from feint.progress import track
+from feint.text.lexicon import known_words
 from feint.text_models import load_text_model
 
 
@@ -34,6 +36,16 @@ class MaskedModel:
         """The tokens of each word in mid-sentence."""
         spaced = [" " + word for word in words]
         return self.tokenizer(spaced, add_special_tokens=False)["input_ids"] if spaced else []
+
+    @cached_property
+    def whole_words(self) -> dict[int, str]:
+        """The tokens that are English words by themselves, and those words."""
+        words, special = (
+            [word for word in known_words() if word.isalpha()],
+            set(self.tokenizer.all_special_ids),
+        )
+        pairs = zip(self.pieces(words), words, strict=True)
+        return {ids[0]: word for ids, word in pairs if len(ids) == 1 and ids[0] not in special}
 
     @torch.inference_mode()
     def logits(self, texts: Sequence[str]) -> Iterator[tuple[list[int], Tensor]]:

@@ -1,16 +1,17 @@
 """A fixed sample of a corpus, from which every job learns the same statistics."""
 
 import heapq
+import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from feint.files import text_hash
-from feint.negatives.candidates import Candidate, Kind, slots
-from feint.negatives.parsing import Parse, Span
+from feint.negatives.candidates import Candidate, Kind, Vocabulary, slots
+from feint.negatives.clauses import Clause, clauses, head
+from feint.negatives.parsing import Parse
 from feint.records import Sample
-from feint.text.lexicon import GENERAL_VERBS, VAGUE, WORD, synonyms
+from feint.text.lexicon import GENERAL_VERBS, OBJECTS, VAGUE, WORD, synonyms
 
 SAMPLE_SIZE = 4000
 MAIN_VERB_SHARE = 0.06
@@ -22,63 +23,76 @@ class Item(NamedTuple):
 
     caption: str
     context: tuple[str, ...]
+    labels: tuple[str, ...] = ()
 
 
 def items_of(samples: Iterable[Sample]) -> list[Item]:
-    return [Item(caption, sample.captions) for sample in samples for caption in sample.captions]
+    return [
+        Item(caption, sample.captions, sample.labels) for sample in samples for caption in sample.captions
+    ]
 
 
 def draw(samples: Iterable[Sample], size: int = SAMPLE_SIZE) -> list[Item]:
     """The captions with the lowest hashes, in any order. Test clips count only if there are no others."""
     ranked = (
-        (sample.split == "test", text_hash(f"{sample.clip} {at} {caption}"), Item(caption, sample.captions))
+        (sample.split == "test", text_hash(f"{sample.clip} {at} {item.caption}"), item)
         for sample in samples
-        for at, caption in enumerate(sample.captions)
+        for at, item in enumerate(items_of([sample]))
     )
     lowest = heapq.nsmallest(size, ranked)
     return [item for is_test, _, item in lowest if is_test == lowest[0][0]]
 
 
-class Census:
-    """How often the sample uses each word of one kind, and among which neighbours."""
+class Census(Vocabulary):
+    """How often the sample uses each word, and what it says is done with each thing."""
 
-    def __init__(self, parses: Sequence[Parse], kind: Kind) -> None:
-        self.lemmas: Counter[str] = Counter()
+    def __init__(self, parses: Sequence[Parse], kinds: Iterable[Kind] = ("action",)) -> None:
         self.words = Counter(word for parse in parses for word in WORD.findall(parse.caption.lower()))
-        self._by_setting: dict[tuple[str, ...], set[str]] = defaultdict(set)
-        for parse in parses:
-            for span in slots(parse, kind):
-                if span.lemma not in VAGUE[kind]:
-                    self.lemmas[span.lemma] += 1
-                    self._by_setting[_setting(parse.caption, span)].add(span.lemma)
-        # A general verb is a safe negative only in a corpus that is about it, as kitchens are about "put".
-        enough = max(5, MAIN_VERB_SHARE * self.lemmas.total())
-        self.too_general = {verb for verb in GENERAL_VERBS if kind == "action" and self.lemmas[verb] < enough}
-        self.lemmas = Counter({lemma: n for lemma, n in self.lemmas.items() if lemma not in self.too_general})
+        self.too_general: set[str] = set()
+        for kind in kinds:
+            lemmas = Counter(span.lemma for parse in parses for span in slots(parse, kind))
+            if kind == "action":
+                # A general verb is safe only in a corpus that is about it, as kitchens are about "put".
+                enough = max(5, MAIN_VERB_SHARE * lemmas.total())
+                self.too_general = {verb for verb in GENERAL_VERBS if lemmas[verb] < enough}
+            # A word that is rare, and no common verb, may be a slip.
+            enough = max(2, RARE_SHARE * lemmas.total())
+            usable = lemmas.keys() - VAGUE[kind] - (self.too_general if kind == "action" else set())
+            self[kind] = sorted(lemma for lemma in usable if lemmas[lemma] >= enough or lemma in synonyms())
+        self._verbs: dict[tuple[str, ...], Counter[tuple[str, str]]] = defaultdict(Counter)
+        self._doers: set[tuple[str, str]] = set()
+        for clause in (clause for parse in parses for clause in clauses(parse)):
+            self._verbs[_setting(clause)][clause.verb, clause.particle] += 1
+            self._doers.add((clause.subject, clause.verb))
 
-    @property
-    def vocabulary(self) -> list[str]:
-        """The lemmas that are safe to reuse: one that is rare and no common verb may be a slip."""
-        enough = max(2, RARE_SHARE * self.lemmas.total())
-        return sorted(lemma for lemma, count in self.lemmas.items() if count >= enough or lemma in synonyms())
+    def done_like(self, clause: Clause) -> Mapping[tuple[str, str], int]:
+        setting = _setting(clause)
+        if not setting[-1] or setting[-1] in OBJECTS | VAGUE["object"]:
+            return {}  # anything can be done with "it"
+        return {
+            (verb, particle): count
+            for (verb, particle), count in self._verbs.get(setting, {}).items()
+            if verb != clause.verb and (not clause.subject or (clause.subject, verb) in self._doers)
+        }
 
-    def frequency_win(self, candidate: Candidate) -> float:
-        """1 if the counts in other captions favour the true word, 0 if the new one, and a half for a tie."""
-        lead = (
-            self.words[_first_word(candidate.slot.text)] - 1 - self.words[_first_word(candidate.replacement)]
-        )
-        return 0.5 if lead == 0 else float(lead > 0)
-
-    def attested(self, caption: str, span: Span) -> set[str]:
-        """The lemmas that true captions use between the same neighbours as this span."""
-        return self._by_setting.get(_setting(caption, span), set())
-
-
-@lru_cache(maxsize=10_000)
-def _first_word(text: str) -> str:
-    return text.lower().partition(" ")[0]
+    def lean(self, caption: str, candidate: Candidate) -> int:
+        """1 if word counts favour the true words, -1 if the new ones, and 0 for a tie."""
+        true = commonness(caption[candidate.start : candidate.end], self.words)
+        new = commonness(candidate.replacement, self.words)
+        return (true > new) - (true < new)
 
 
-def _setting(caption: str, span: Span) -> tuple[str, ...]:
-    before, after = WORD.findall(caption[: span.start].lower()), WORD.findall(caption[span.end :].lower())
-    return (*before[-1:], span.form, *after[:2])
+def commonness(text: str, counts: Mapping[str, int]) -> float:
+    """The mean log count of the text's words."""
+    words = WORD.findall(text.lower())
+    return sum(math.log1p(counts.get(word, 0)) for word in words) / max(len(words), 1)
+
+
+def _setting(clause: Clause) -> tuple[str, ...]:
+    """What another verb must suit to take this one's place. The noun that matters most comes last."""
+    preposition, noun = clause.phrases[0] if clause.phrases else ("", "")
+    if clause.action.form == "VBN":
+        return ("passive", preposition, clause.subject)
+    if clause.has_object:
+        return ("object", preposition, head(noun), head(clause.object))
+    return ("place", preposition, head(noun)) if noun else ("alone", preposition, clause.subject)

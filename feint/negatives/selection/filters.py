@@ -3,18 +3,22 @@
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import lru_cache
+from typing import get_args
 
 import numpy as np
 
 from feint.negatives.candidates import Candidate
+from feint.negatives.clauses import clauses
 from feint.negatives.parsers.tagger import tag
-from feint.negatives.selection.census import Census
+from feint.negatives.parsing import Parse
+from feint.records import EditKind
 from feint.text import lexicon as lex
+from feint.text.opposites import are_opposites
 
 SYNONYM_COSINE = 0.6
 """Words outside the table of verbs are synonyms when the teacher puts them this close."""
-MIN_SHIFT = 0.75
-"""The least that an edit must move the teacher: (1 - cosine) times the caption's words."""
+NATURAL = -4.5
+"""The log-probability from which a new word reads naturally."""
 NOT_A = {"action": "not a verb", "object": "not a noun"}
 SAME = {"action": "same verb", "object": "same noun"}
 
@@ -39,49 +43,90 @@ class Synonyms:
 
 
 def distinct_from_caption(
-    candidates: Iterable[Candidate], synonyms: Synonyms, general: Container[str], counts: Counter[str]
+    parse: Parse,
+    candidates: Iterable[Candidate],
+    synonyms: Synonyms,
+    general: Container[str],
+    counts: Counter[str],
 ) -> list[Candidate]:
-    """The candidates that change the meaning, the best first and each new word once."""
+    """The candidates that change the meaning, each new word once: contrasts, and then the likeliest."""
     kept: dict[tuple[str, str], Candidate] = {}
-    for candidate in sorted(candidates, key=lambda candidate: -candidate.score):
-        kind, lemma = candidate.kind, candidate.lemma
-        if not lemma:
+    names = {clause.action: clause.name for clause in clauses(parse)}
+    for candidate in sorted(candidates, key=_rank):
+        kind, lemma, old = candidate.part, candidate.lemma, candidate.slot.lemma
+        is_contrary = candidate.kind in ("direction", "order") or (
+            candidate.kind == "opposite"
+            and (candidate.true_when or lemma == old or are_opposites(old, lemma))
+        )
+        key = (kind, candidate.text(parse.caption) if is_contrary else lemma)
+        if key in kept:
+            reason = "duplicate"
+        elif is_contrary:
+            reason = ""
+        elif not lemma:
             reason = NOT_A[kind]
-        elif lemma == candidate.slot.lemma or lemma in _lemmas(candidate.slot.text.lower()):
+        elif lemma == old or lemma in _lemmas(candidate.slot.text.lower()):
             reason = SAME[kind]
         elif lemma in lex.VAGUE[kind] or (kind == "action" and lemma in general):
             reason = "vague word"
-        elif lemma in synonyms.of(candidate.slot.lemma, kind):
+        elif lemma in synonyms.of(old, kind) or _alike(names.get(candidate.slot, old), candidate):
             reason = "synonym"
-        elif (kind, lemma) in kept:
+        elif any(other.lemma == lemma and other.slot == candidate.slot for other in kept.values()):
             reason = "duplicate"
         else:
-            kept[kind, lemma] = candidate
-            continue
-        counts[reason] += 1
+            reason = ""
+        if reason:
+            counts[reason] += 1
+        else:
+            kept[key] = candidate
     return list(kept.values())
 
 
-def changes_meaning(caption: str, candidate: Candidate, cosine: float, census: Census) -> bool:
-    """Whether the teacher sees a change, or the swap is one of those it is blind to."""
-    return (
-        (1 - cosine) * len(caption.split()) >= MIN_SHIFT
-        or frozenset((candidate.lemma, candidate.slot.lemma)) in lex.OPPOSITES
-        or candidate.lemma in census.attested(caption, candidate.slot)
-    )
+def most_plausible(ranked: Sequence[Candidate]) -> list[Candidate]:
+    """Contrasts, with what the corpus attests or else what reads naturally; failing all, the best one."""
+    contrasts = [candidate for candidate in ranked if candidate.is_contrast]
+    others = [candidate for candidate in ranked if not candidate.is_contrast]
+    attested = [candidate for candidate in others if candidate.attested]
+    return contrasts + (attested or [each for each in others if each.score >= NATURAL]) or others[:1]
 
 
-def named_by(captions: Sequence[str]) -> frozenset[str]:
-    """The lemmas that a clip's captions make true: all their words, and the synonyms of their actions."""
-    named: set[str] = set()
-    for caption in captions:
-        for word in lex.WORD.findall(caption.lower()):
-            named |= _lemmas(word)
-        for action in tag(caption).actions:
-            named |= lex.synonyms().get(action.lemma, frozenset())
-    return frozenset(named)
+def _rank(candidate: Candidate) -> tuple[bool, int, bool, float]:
+    kind = get_args(EditKind).index(candidate.kind)
+    return not candidate.true_when, kind, not candidate.attested, -candidate.score
+
+
+def _alike(name: str, candidate: Candidate) -> bool:
+    """Whether particles make them synonyms, as with "turn on" and "open"."""
+    new = " ".join([candidate.lemma, *candidate.replacement.lower().split()[1:2]])
+    return not lex.synonyms().get(name, frozenset()).isdisjoint((new, candidate.lemma))
+
+
+class Said:
+    """What a clip's captions make true."""
+
+    def __init__(self, captions: Sequence[str]) -> None:
+        self.words = {caption: _all_lemmas(caption) for caption in captions}
+        actions = {action.lemma for caption in captions for action in tag(caption).actions}
+        self.named = frozenset[str]().union(
+            *self.words.values(), *(lex.synonyms().get(a, ()) for a in actions)
+        )
+
+    def includes(self, caption: str, candidate: Candidate) -> bool:
+        if not candidate.is_contrast:
+            return candidate.lemma in self.named
+        # "Take the pen and put it in the cup" does not say "take the pen out of the cup".
+        words = set(lex.WORD.findall(candidate.replacement.lower())) - set(lex.WORD.findall(caption.lower()))
+        return bool(words) and any(
+            all(_lemmas(word) & said for word in words)
+            for other, said in self.words.items()
+            if other != caption
+        )
+
+
+def _all_lemmas(text: str) -> frozenset[str]:
+    return frozenset[str]().union(*map(_lemmas, lex.WORD.findall(text.lower())))
 
 
 @lru_cache(maxsize=50_000)
 def _lemmas(word: str) -> frozenset[str]:
-    return frozenset(entry.lemma for entry in [*lex.verb_readings(word), *lex.readings(word, "NN")])
+    return frozenset(entry.lemma for entry in [*lex.verb_readings(word), *lex.readings(word, "NN")]) | {word}

@@ -2,28 +2,36 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from feint.config.negatives import NegativesConfig
-from feint.negatives.candidates import Candidate, Kind, Proposal, slots
-from feint.negatives.components import load_generator, load_parser
-from feint.negatives.parsing import Parse
+from feint.negatives.candidates import Candidate, Kind, NegativeGenerator, Proposal, Vocabulary
+from feint.negatives.components import is_usable, load_components
+from feint.negatives.generators.classes import ClassNegatives
+from feint.negatives.parsing import CaptionParser, Parse
 from feint.negatives.selection.balance import Balance, Offer
 from feint.negatives.selection.census import Census, Item
-from feint.negatives.selection.filters import Synonyms, changes_meaning, distinct_from_caption, named_by
+from feint.negatives.selection.filters import Said, Synonyms, distinct_from_caption, most_plausible
 from feint.negatives.selection.teacher import Teacher
 from feint.records import Negative
 
-Scored = tuple[Candidate, float]
 NOTHING_TO_REPLACE = {"action": "no verb", "object": "no object"}
 
 
 class Pool(NamedTuple):
     """What is known of a caption before its clip is considered."""
 
-    candidates: Sequence[Candidate]
+    proposal: Proposal
     rejected: Counter[str]
-    problem: str
+
+
+class Selected(NamedTuple):
+    """For each caption its negatives and its paraphrases; and what was skipped and rejected, by cause."""
+
+    negatives: list[list[Negative]]
+    paraphrases: list[Sequence[str]]
+    counts: Counter[str]
 
 
 class Selector:
@@ -33,92 +41,96 @@ class Selector:
     depends only on its own captions and on the sample, whose results are the only ones kept.
     """
 
-    def __init__(self, settings: NegativesConfig, sample: Sequence[Item]) -> None:
+    def __init__(
+        self, settings: NegativesConfig, sample: Sequence[Item], classes: Sequence[str] = ()
+    ) -> None:
         self.settings = settings
-        self.parser, self.generator = load_parser(settings), load_generator(settings)
         self.teacher = Teacher(settings.teacher)
-        self.vocabulary: dict[str, list[str]] = {kind: [] for kind in settings.quotas}
-        self.censuses: dict[Kind, Census] = {}
+        self.classes = ClassNegatives(classes, self.teacher.embed, settings.count)
+        self.vocabulary = Vocabulary({kind: [] for kind in settings.quotas})
+        self.too_general: set[str] = set()
         self.balances: dict[Kind, Balance] = {}
         self._sample_pools: dict[str, Pool] = {}
         if settings.selection:
-            self._learn(sample)
+            self._learn([item for item in sample if not self.classes.of(item.caption, item.labels)])
 
-    def negatives(self, items: Sequence[Item]) -> tuple[list[list[Negative]], Counter[str]]:
-        """Each caption's negatives, and counts of what was skipped and rejected, by cause."""
-        new = sorted({item.caption for item in items} - self._sample_pools.keys())
-        pools = self._sample_pools | self._pools(self.parser.parse(new))
+    @cached_property
+    def _components(self) -> tuple[CaptionParser, NegativeGenerator]:
+        """Labelled clips need neither."""
+        return load_components(self.settings)
+
+    def negatives(self, items: Sequence[Item]) -> Selected:
+        by_class = [self.classes.of(item.caption, item.labels) for item in items]
+        rest = [item for item, others in zip(items, by_class, strict=True) if not others]
+        pools = self._sample_pools | self._pools(
+            self._parse({i.caption for i in rest} - self._sample_pools.keys())
+        )
         counts = Counter({"captions": len(items)})
-        chosen = self._choose(items, pools, counts)
+        generated = iter(self._choose(rest, pools, counts))
+        chosen = [others or next(generated) for others in by_class]
         embeddings = self.teacher.embed(_texts(items, chosen))
-        negatives = []
-        for (caption, _), candidates in zip(items, chosen, strict=True):
-            scored = [(c, float(embeddings[c.text(caption)] @ embeddings[caption])) for c in candidates]
-            kept = self._changed(caption, scored) if self.settings.selection else scored
-            negatives.append(
-                [
-                    Negative(
-                        c.text(caption), c.start, c.end, c.kind, self.settings.generator, round(cosine, 4)
-                    )
-                    for c, cosine in kept
-                ]
-            )
-            _, rejected, problem = pools[caption]
+        selected = Selected([], [], counts)
+        for (caption, _, _), candidates, is_labelled in zip(items, chosen, by_class, strict=True):
+            proposal, rejected = Pool(Proposal(), Counter()) if is_labelled else pools[caption]
+            source, negatives = "classes" if is_labelled else self.settings.generator, []
+            for each in candidates:
+                text = each.text(caption)
+                cosine = round(float(embeddings[text] @ embeddings[caption]), 4)
+                negatives.append(
+                    Negative(text, each.start, each.end, each.kind, source, cosine, each.true_when)
+                )
+            selected.negatives.append(negatives)
+            selected.paraphrases.append(proposal.paraphrases)
             counts.update({f"rejected: {reason}": count for reason, count in rejected.items()})
-            counts.update({"negatives": len(kept), "rejected: same meaning": len(scored) - len(kept)})
-            counts["captions with negatives" if kept else f"skipped: {problem or 'all rejected'}"] += 1
-        return negatives, +counts
+            counts.update(f"kind: {each.kind}" for each in candidates)
+            counts.update(f"true when: {playback}" for each in candidates for playback in each.true_when)
+            counts.update({"negatives": len(candidates), "paraphrases": len(proposal.paraphrases)})
+            counts[
+                "captions with negatives" if candidates else f"skipped: {proposal.problem or 'all rejected'}"
+            ] += 1
+        return selected._replace(counts=+counts)
 
-    def _changed(self, caption: str, scored: list[Scored]) -> list[Scored]:
-        """Of each kind, those that change the meaning, or else the one that comes closest to it."""
-        kept = []
-        for kind, census in self.censuses.items():
-            pairs = [pair for pair in scored if pair[0].kind == kind]
-            changed = [pair for pair in pairs if changes_meaning(caption, *pair, census)]
-            kept += changed or sorted(pairs, key=lambda pair: pair[1])[:1]
-        return kept
+    def _parse(self, captions: Iterable[str]) -> list[Parse]:
+        return self._components[0].parse(ordered) if (ordered := sorted(captions)) else []
 
     def _learn(self, sample: Sequence[Item]) -> None:
         repeats = Counter(item.caption for item in sample)
-        parses = self.parser.parse(sorted(repeats))
-        weighted = [parse for parse in parses for _ in range(repeats[parse.caption])]
-        self.censuses = censuses = {kind: Census(weighted, kind) for kind in self.settings.quotas}
-        self.vocabulary = {kind: census.vocabulary for kind, census in censuses.items()}
-        self.teacher.remember(lemma for lemmas in self.vocabulary.values() for lemma in lemmas)
+        parses = self._parse(repeats)
+        census = Census(
+            [parse for parse in parses for _ in range(repeats[parse.caption])], self.settings.quotas
+        )
+        self.vocabulary, self.too_general = census, census.too_general
+        self.teacher.remember(lemma for lemmas in census.values() for lemma in lemmas)
         self._sample_pools = pools = self._pools(parses)
-        for kind, census in censuses.items():
-            self.balances[kind] = Balance(
-                census, _offers(sample, pools, kind, Counter()), self.settings.quotas[kind]
-            )
+        for kind, quota in self.settings.quotas.items():
+            self.balances[kind] = Balance(census, _offers(sample, pools, kind, Counter()), quota)
         recurring = [item for item in sample if repeats[item.caption] > 1]
         self.teacher.remember(_texts(recurring, self._choose(recurring, pools, Counter())))
 
     def _pools(self, parses: Sequence[Parse]) -> dict[str, Pool]:
-        kinds = list(self.settings.quotas)
-        usable = [
-            parse for parse in parses if not parse.problem and any(slots(parse, kind) for kind in kinds)
-        ]
-        proposals = {p.caption: Proposal(problem=p.problem or NOTHING_TO_REPLACE[kinds[0]]) for p in parses}
-        proposals.update(
-            zip([p.caption for p in usable], self.generator.propose(usable, self.vocabulary), strict=True)
-        )
+        proposals = self._proposals(parses)
         if not self.settings.selection:
-            return {
-                caption: Pool(found, Counter(), problem) for caption, (found, problem) in proposals.items()
-            }
+            return {caption: Pool(proposal, Counter()) for caption, proposal in proposals.items()}
         candidates = (candidate for proposal in proposals.values() for candidate in proposal.candidates)
         synonyms = Synonyms(
             self.teacher.embed(lemma for c in candidates for lemma in (c.lemma, c.slot.lemma))
         )
-        general = {verb for census in self.censuses.values() for verb in census.too_general}
         pools = {}
-        for caption, (found, problem) in proposals.items():
-            rejected: Counter[str] = Counter()
-            kept = distinct_from_caption(
-                self._within_limit(caption, found, rejected), synonyms, general, rejected
-            )
-            pools[caption] = Pool(kept, rejected, problem)
+        for parse in parses:
+            proposal, rejected = proposals[parse.caption], Counter[str]()
+            visible = self._within_limit(parse.caption, proposal.candidates, rejected)
+            kept = distinct_from_caption(parse, visible, synonyms, self.too_general, rejected)
+            problem = "beyond the token limit" if proposal.candidates and not visible else proposal.problem
+            pools[parse.caption] = Pool(proposal._replace(candidates=kept, problem=problem), rejected)
         return pools
+
+    def _proposals(self, parses: Sequence[Parse]) -> dict[str, Proposal]:
+        kinds = list(self.settings.quotas)
+        proposals = {p.caption: Proposal(problem=p.problem or NOTHING_TO_REPLACE[kinds[0]]) for p in parses}
+        if usable := [parse for parse in parses if is_usable(parse, self.settings)]:
+            made = self._components[1].propose(usable, self.vocabulary)
+            proposals.update(zip([parse.caption for parse in usable], made, strict=True))
+        return proposals
 
     def _within_limit(
         self, caption: str, found: Sequence[Candidate], rejected: Counter[str]
@@ -126,9 +138,11 @@ class Selector:
         """Past the trained model's last token, an edit would leave both captions encoded alike."""
         if len(caption) + 2 <= self.settings.max_tokens:
             return found
-        ends = sorted({candidate.end for candidate in found})
-        tokens = dict(zip(ends, self.teacher.token_counts([caption[:end] for end in ends]), strict=True))
-        kept = [candidate for candidate in found if tokens[candidate.end] <= self.settings.max_tokens]
+        starts = sorted({candidate.start for candidate in found})
+        tokens = dict(
+            zip(starts, self.teacher.token_counts([caption[:start] for start in starts]), strict=True)
+        )
+        kept = [candidate for candidate in found if tokens[candidate.start] < self.settings.max_tokens]
         rejected += Counter({"beyond the token limit": len(found) - len(kept)})
         return kept
 
@@ -139,12 +153,10 @@ class Selector:
         for kind, quota in self.settings.quotas.items():
             if self.settings.selection:
                 offers = _offers(items, pools, kind, counts)
-                best = self.balances[kind].choose(offers)
-                counts["rejected: balance"] += sum(len(offer.candidates) for offer in offers) - sum(
-                    map(len, best)
-                )
+                best = [self.balances[kind].choose(offer) for offer in offers]
+                counts["rejected: balance"] += sum(len(o.candidates) for o in offers) - sum(map(len, best))
             else:
-                best = [_top(item.caption, pools[item.caption], kind, quota) for item in items]
+                best = [_top(item.caption, pools[item.caption].proposal, kind, quota) for item in items]
             for listed, more in zip(chosen, best, strict=True):
                 listed += more
         return chosen
@@ -153,23 +165,23 @@ class Selector:
 def _offers(items: Sequence[Item], pools: dict[str, Pool], kind: Kind, counts: Counter[str]) -> list[Offer]:
     offers = []
     contexts = {id(item.context): item.context for item in items}  # a clip's captions share one tuple
-    named_in = {key: named_by(context) for key, context in contexts.items()}
-    for caption, context in items:
-        candidates = [candidate for candidate in pools[caption].candidates if candidate.kind == kind]
-        named = named_in[id(context)]
-        offers.append(Offer(caption, [candidate for candidate in candidates if candidate.lemma not in named]))
-        counts["rejected: named by the clip's captions"] += len(candidates) - len(offers[-1].candidates)
+    said = {key: Said(context) for key, context in contexts.items()}
+    for caption, context, _ in items:
+        candidates = [candidate for candidate in pools[caption].proposal.candidates if candidate.part == kind]
+        false = [candidate for candidate in candidates if not said[id(context)].includes(caption, candidate)]
+        best = most_plausible(false)
+        counts["rejected: named by the clip's captions"] += len(candidates) - len(false)
+        counts["rejected: less plausible"] += len(false) - len(best)
+        offers.append(Offer(caption, best))
     return offers
 
 
-def _top(caption: str, pool: Pool, kind: Kind, quota: int) -> list[Candidate]:
-    ranked = sorted(pool.candidates, key=lambda candidate: -candidate.score)
-    return [
-        candidate for candidate in ranked if candidate.kind == kind and candidate.text(caption) != caption
-    ][:quota]
+def _top(caption: str, proposal: Proposal, kind: Kind, quota: int) -> list[Candidate]:
+    ranked = sorted(proposal.candidates, key=lambda candidate: -candidate.score)
+    return [each for each in ranked if each.part == kind and each.text(caption) != caption][:quota]
 
 
 def _texts(items: Sequence[Item], chosen: Sequence[Sequence[Candidate]]) -> Iterable[str]:
-    for (caption, _), candidates in zip(items, chosen, strict=True):
+    for item, candidates in zip(items, chosen, strict=True):
         for candidate in candidates:
-            yield from (caption, candidate.text(caption))
+            yield from (item.caption, candidate.text(item.caption))
