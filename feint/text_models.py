@@ -40,19 +40,22 @@ def teacher_folder(name: str) -> Path:
     return model_folder(f"sentence-transformers/{name}" if is_short else name, needs="modules.json")
 
 
-def load_text_model(auto_class: str, name: str, what: str, half_on_gpu: bool = False) -> tuple[Any, Any]:
+def load_text_model(
+    auto_class: str, name: str, what: str, half_on_gpu: bool = False, half_on_cpu: bool = False
+) -> tuple[Any, Any]:
     """The tokenizer, and the model on this process's device. No layer is left random.
 
     Args:
         auto_class: The name of transformers' class for the task.
         half_on_gpu: Keep the precision of the weights' file there, as large chat models need.
+        half_on_cpu: The same, for a model that memory might not hold in 32 bits.
     """
     folder = model_folder(name)
     import transformers
 
     from feint.device import local_device
 
-    dtype = "auto" if half_on_gpu and local_device().type == "cuda" else "float32"
+    dtype = "auto" if (half_on_gpu if local_device().type == "cuda" else half_on_cpu) else "float32"
     with loading(name, what):
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         model, report = getattr(transformers, auto_class).from_pretrained(

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from feint.config.diff import DiffConfig
+from feint.config.fields import deciding
 from feint.errors import InputError
 from feint.files import write_json
 from feint.imports import require_extra
@@ -31,7 +32,7 @@ def diff(
     """Say how two performances of one action differ.
 
     Each line gives the video that a statement is more true of (a or b; c for no clear difference,
-    - for no valid answer), the statement, and what the answer rests on.
+    - for not judged), the statement, and what the answer rests on.
 
     Args:
         a: The first video.
@@ -56,15 +57,10 @@ def diff(
     from feint.tools.diff.footage import Footage
 
     pair = Footage.open(a), Footage.open(b)
-    from feint.tools.diff.comparing import Comparer, Statement
+    from feint.tools.diff.comparing import compare_videos
     from feint.tools.diff.side_by_side import lines, write_page
 
-    comparer = Comparer(settings)
-    statements = [Statement(text) for text in statement] or comparer.propose(action, count)
-    comparison = comparer.compare(*pair, action, statements)
-    if not any(difference.prediction for difference in comparison.differences):
-        cause = comparison.differences[0].evidence["problem"] if statements else "it proposed nothing"
-        raise InputError(f"{settings.model} gave no valid answer: {cause}. Choose another with --model.")
+    comparison = compare_videos(pair, action, statement, count, settings)
     if json:
         write_json(json, {"model": settings.model, **comparison.as_json()})
         # The page beside a JSON file is replaced with it, but no one else's page is.
@@ -96,8 +92,8 @@ def benchmark(
         videos: The folder at which their paths start; that of RECORDS if unset.
         task: closed judges the labelled statements; open proposes its own.
         split: Only this split, such as easy.
-        matcher: The language model that matches open statements to labelled ones; the planner if unset.
-        frames: Judge on these frames, not the localiser's: rows of sample_key, key, a and b.
+        matcher: The language model that matches open statements to labelled ones; as --planner if unset.
+        frames: Judge on these frames instead of choosing them: rows of sample_key, key, a and b.
         json: Write the tables and every prediction to this file.
     """
     if frames and task == "open":
@@ -115,5 +111,5 @@ def benchmark(
     matching = ChatClient(matcher, settings.chat, settings.cache) if matcher else comparer.planner
     results = run(comparer, pairs, matching if task == "open" else None, marked)
     if json:
-        write_json(json, {"settings": asdict(settings) | {"frames": frames}, **results})
+        write_json(json, {"settings": deciding(DiffConfig, asdict(settings)) | {"frames": frames}, **results})
     print(tables(results))

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from feint.config.fields import require_at_least
+from feint.config.fields import incidental, require_at_least
 from feint.config.negatives import ChatConfig
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+DEFAULT_MODEL = "Qwen/Qwen3-VL-4B-Instruct"
 
 Localiser = Literal["viterbi", "no-viterbi", "random", "whole"]
 
@@ -17,22 +17,22 @@ class DiffConfig:
     """How two performances are compared."""
 
     model: str = DEFAULT_MODEL
-    """The vision-language model: a hub name or folder, or its name at --chat.endpoint."""
+    """The vision-language model that judges pose: a hub name, folder or name at --chat.endpoint."""
     planner: str | None = None
     """Another language model to propose differences and stages; --model if unset."""
     scorer: str = "google/siglip2-base-patch16-224"
     """The image-text model that finds each stage's frames."""
     reader: str = "facebook/bart-large-mnli"
-    """The entailment model that reads wordings of speed, duration and extent which the rules do not know."""
+    """The entailment model that recognises unusual wordings of speed, duration and extent."""
     localiser: Localiser = "viterbi"
-    """How frames are chosen: viterbi, no-viterbi, random, or whole to show both videos entire."""
+    """How frames are chosen: viterbi (stages in order), no-viterbi (in any order), random or whole (all)."""
     fps: float = 4.0
     """Frames a second that are scored and shown."""
     max_frames: int = 64
     """The most frames taken from a video; a longer one is sampled more thinly."""
     measure: bool = True
     """Answer statements of speed, duration and extent from optical flow, not from the model."""
-    cache: Path | None = None
+    cache: Path | None = incidental(None)
     """Where the model's replies are kept; ~/.cache/feint if unset."""
     chat: ChatConfig = field(default_factory=ChatConfig)
 

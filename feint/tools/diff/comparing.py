@@ -1,5 +1,6 @@
 """The whole comparison of two performances."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from feint.config.diff import DiffConfig
+from feint.config.diff import DEFAULT_MODEL, DiffConfig
 from feint.device import local_device
+from feint.errors import InputError
 from feint.files import text_hash
+from feint.hub import is_cached, model_folder
 from feint.llm import ChatClient
 from feint.models.encoder import VideoTextEncoder
 from feint.models.io.loading import load
@@ -18,6 +21,7 @@ from feint.progress import note
 from feint.tools.diff import localising, measures, planning
 from feint.tools.diff.asking import Opinion, Prediction, Shown, ask
 from feint.tools.diff.footage import Footage
+from feint.tools.diff.known_answers import unfitness
 from feint.tools.diff.planning import Stage
 from feint.tools.diff.reading import Reader
 from feint.tools.diff.vision_chat import VisionChat
@@ -25,6 +29,8 @@ from feint.tools.diff.wording import Reading, is_about_motion, names_a_phase
 
 MEASURED_PROPOSALS = ("the movement is faster", "the action takes longer", "the range of motion is larger")
 MAX_LOCAL_REPLY_TOKENS = 256
+NOT_JUDGED = "not judged"
+BETTER_MODEL = "Name a stronger vision-language model with --model, and its server with --chat.endpoint."
 
 Pair = tuple[Footage, Footage]
 Span = tuple[float, float]
@@ -43,7 +49,7 @@ class Statement:
 class Difference:
     description: str
     prediction: Prediction | None
-    """None if the model gave no valid answer."""
+    """None if the model gave no valid answer, or was not fit to be asked."""
     shown: tuple[Shown, Shown]
     evidence: Mapping[str, Any]
 
@@ -75,7 +81,7 @@ class Comparer:
     """Compares pairs of videos. Each model is loaded when it is first needed, and then kept.
 
     Args:
-        forced: Choose a or b even where the difference is slight, as benchmarks do.
+        forced: For benchmarks: choose a or b even where the difference is slight, and ask any model.
     """
 
     def __init__(self, settings: DiffConfig, forced: bool = False) -> None:
@@ -90,9 +96,10 @@ class Comparer:
 
     def propose(self, action: str, count: int) -> list[Statement]:
         """The model's proposals, made up to `count` with those that can always be measured."""
-        proposals = planning.propose(self.planner, action, count)
+        proposals = planning.propose(self.planner, action, count) if self._can_plan else []
         if not proposals:
-            note(f"{self.planner.model} proposed no usable difference.")
+            cause = f"{self.planner.model} proposed no usable difference" if self._can_plan else self._absence
+            note(f"{cause}, so only what can be measured is compared. {BETTER_MODEL}")
         texts = dict.fromkeys([*proposals, *MEASURED_PROPOSALS * self.settings.measure])
         return [Statement(text) for text in texts][:count]
 
@@ -103,7 +110,10 @@ class Comparer:
             if reading := self.settings.measure and self.read(statement.text):
                 answers[number] = self._measured(comparison, statement.text, reading)
         asked = {number: statement for number, statement in enumerate(statements) if number not in answers}
-        answers |= zip(asked, self._judged(comparison, list(asked.values())), strict=True)
+        if asked and self._unfitness:
+            answers |= {number: self._not_judged(comparison, one.text) for number, one in asked.items()}
+        elif asked:
+            answers |= zip(asked, self._judged(comparison, list(asked.values())), strict=True)
         comparison.differences = [answers[number] for number in range(len(statements))]
         return comparison
 
@@ -133,7 +143,7 @@ class Comparer:
 
     def _scope(self, comparison: Comparison, text: str) -> tuple[list[Span], str]:
         """When to measure each video: in the one stage that the statement names, or else throughout."""
-        if self.settings.localiser == "viterbi" and names_a_phase(text):
+        if self.settings.localiser == "viterbi" and names_a_phase(text) and self._can_plan:
             for number, stage in enumerate(self._stages(comparison)):
                 name = re.sub(r"^the | (phase|stage)$", "", stage.name)
                 if names_a_phase(text, name):
@@ -141,6 +151,16 @@ class Comparer:
                         self._seconds(f, spans[number]) for f, spans in self._located(comparison)
                     ], stage.name
         return [(0.0, float(footage.seconds[-1])) for footage in comparison.pair], ""
+
+    def _not_judged(self, comparison: Comparison, text: str) -> Difference:
+        """With a few frames of each video, for the user's own eyes."""
+        a, b = (
+            _show(footage, footage.sample(math.inf, localising.MOTION_FRAMES)) for footage in comparison.pair
+        )
+        if comparison.pair[0].path.samefile(comparison.pair[1].path):
+            return Difference(text, "c", (a, b), {"method": "identical", "stages": []})
+        evidence = {"method": NOT_JUDGED, "problem": f"{self._unfitness}. {BETTER_MODEL}", "stages": []}
+        return Difference(text, None, (a, b), evidence)
 
     def _judged(self, comparison: Comparison, statements: list[Statement]) -> list[Difference]:
         links = self._links(comparison, statements)
@@ -215,6 +235,27 @@ class Comparer:
         return float(span[0] * step), float((span[1] + 1) * step)
 
     @cached_property
+    def _absence(self) -> str:
+        """Why the default model cannot be had. The user did not name it, so that is not an error."""
+        if self.forced or self.settings.chat.endpoint or self.settings.model != DEFAULT_MODEL:
+            return ""
+        if not is_cached(DEFAULT_MODEL):
+            note(f"Fetching {DEFAULT_MODEL}, about 9 GB. To use another model, stop and pass --model.")
+        try:
+            model_folder(DEFAULT_MODEL)
+        except InputError:
+            return f"The default model, {DEFAULT_MODEL}, is not on this machine and could not be fetched"
+        return ""
+
+    @cached_property
+    def _unfitness(self) -> str:
+        return "" if self.forced else self._absence or unfitness(self.judge)
+
+    @property
+    def _can_plan(self) -> bool:
+        return self.planner is not self.judge or not self._absence
+
+    @cached_property
     def _scorer(self) -> VideoTextEncoder:
         return load(self.settings.scorer).to(local_device())
 
@@ -226,3 +267,16 @@ def _show(footage: Footage, numbers: Sequence[int]) -> Shown:
 
 def _are_equal(a: Shown, b: Shown) -> bool:
     return a.seconds == b.seconds and np.array_equal(a.pictures, b.pictures)
+
+
+def compare_videos(
+    pair: Pair, action: str, texts: Sequence[str], count: int, settings: DiffConfig
+) -> Comparison:
+    """Answer these statements or, if there are none, up to `count` proposed ones."""
+    comparer = Comparer(settings)
+    statements = [Statement(text) for text in texts] or comparer.propose(action, count)
+    comparison = comparer.compare(*pair, action, statements)
+    if not any(one.prediction or one.evidence["method"] == NOT_JUDGED for one in comparison.differences):
+        cause = comparison.differences[0].evidence["problem"] if statements else "it proposed nothing"
+        raise InputError(f"{settings.model} gave no valid answer: {cause}. {BETTER_MODEL}")
+    return comparison

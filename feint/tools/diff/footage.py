@@ -56,7 +56,7 @@ class Footage:
 
     def sample(self, fps: float, most: int | None = None) -> list[int]:
         """Distinct frames, evenly spaced in time. A whole-number stride would get the rate wrong."""
-        count = max(1, min(round(self.seconds[-1] * fps), most or len(self.kept)))
+        count = max(1, round(min(self.seconds[-1] * fps, most or len(self.kept))))
         times = (np.arange(count) + 0.5) * self.seconds[-1] / count
         return sorted({self.frame_at(second) for second in times})
 

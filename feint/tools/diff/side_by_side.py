@@ -5,7 +5,8 @@ from pathlib import Path
 from feint.data.pictures import data_url
 from feint.files import write_text
 from feint.pages import render
-from feint.tools.diff.comparing import Comparison, Difference
+from feint.progress import printable
+from feint.tools.diff.comparing import NOT_JUDGED, Comparison, Difference
 
 
 def grounds(difference: Difference) -> str:
@@ -16,15 +17,20 @@ def grounds(difference: Difference) -> str:
         return f"measured {evidence['quantity']}: {a:.2f} and {b:.2f} {evidence['unit']}"
     if evidence["method"] == "identical":
         return "the frames are identical"
+    if evidence["method"] == NOT_JUDGED:
+        return f"{NOT_JUDGED}: {evidence['problem']}"
     if difference.prediction is None:
         return f"no answer: {evidence['problem']}"
+    if evidence["replies"]:
+        first, second = ({1: "a", 0: "b"}.get(chance, "neither") for chance in evidence["probability_of_a"])
+        return f"the model chose {first}, and {second} with the videos swapped"
     return f"the model, over both orders: {sum(evidence['probability_of_a']) / 2:.0%} for a"
 
 
 def lines(comparison: Comparison) -> list[str]:
     return [
-        f"{difference.prediction or '-'}\t{' '.join(difference.description.split())}\t{grounds(difference)}"
-        for difference in comparison.differences
+        "\t".join(map(printable, [one.prediction or "-", " ".join(one.description.split()), grounds(one)]))
+        for one in comparison.differences
     ]
 
 

@@ -84,5 +84,7 @@ class VisionChat(ChatClient):
     def _local_model(self) -> tuple[Any, Any]:
         tokenizer = self._processor.tokenizer
         tokenizer.chat_template = self._processor.chat_template
-        _, model = load_text_model("AutoModelForImageTextToText", self.model, LOCAL, half_on_gpu=True)
+        _, model = load_text_model(
+            "AutoModelForImageTextToText", self.model, LOCAL, half_on_gpu=True, half_on_cpu=True
+        )
         return tokenizer, model

@@ -8,6 +8,7 @@ import pytest
 import simplejpeg
 
 from feint.data.video.writer import write_video
+from feint.tools.diff import known_answers
 
 
 @pytest.fixture(autouse=True)
@@ -29,12 +30,36 @@ def ball(tmp_path_factory):
     return write
 
 
+def extent(picture, colour, axis):
+    """The first and last row (axis 1) or column (axis 0) that shows a colour."""
+    return np.flatnonzero((np.abs(picture.astype(int) - colour).max(2) < 20).sum(axis) > 3)[[0, -1]]
+
+
+def judge_pose(text, pictures):
+    """Answer a built-in comparison from the pixels alone, which also shows that its known answer is right."""
+    skin, shirt, trousers = (222, 170, 130), (178, 34, 34), (40, 70, 140)
+    measures = {
+        ("hands are higher", "arms hang lower"): lambda picture: -extent(picture, skin, 1)[1],
+        ("wider apart", "closer together"): lambda picture: np.ptp(extent(picture, trousers, 0)),
+        ("leans further", "more upright"): lambda picture: np.ptp(extent(picture, shirt, 0)),
+        ("knees are more bent", "hips are higher"): lambda picture: extent(picture, trousers, 1)[0],
+        ("elbows are more bent", "straighter"): lambda picture: -np.ptp(extent(picture, skin, 0)),
+    }
+    ((is_more, measure),) = [
+        (more in text, f) for (more, less), f in measures.items() if more in text or less in text
+    ]
+    return f"Answer: {'a' if (measure(pictures[0]) > measure(pictures[1])) == is_more else 'b'}"
+
+
 @pytest.fixture
 def serve():
     """Start a chat server on loopback, whose reply is `answer(last text, pictures)`; return its options."""
     servers = []
 
-    def start(answer):
+    def start(answer, sees_poses=True):
+        def reply(text, pictures):
+            return (judge_pose if sees_poses and known_answers.ACTION in text else answer)(text, pictures)
+
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 content = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][-1][
@@ -43,7 +68,7 @@ def serve():
                 parts = [{"text": content}] if isinstance(content, str) else content
                 urls = [part["image_url"]["url"] for part in parts if "image_url" in part]
                 pictures = [simplejpeg.decode_jpeg(base64.b64decode(url.partition(",")[2])) for url in urls]
-                message = {"role": "assistant", "content": answer(parts[-1]["text"], pictures)}
+                message = {"role": "assistant", "content": reply(parts[-1]["text"], pictures)}
                 body = json.dumps(
                     {"choices": [{"index": 0, "finish_reason": "stop", "message": message}]}
                 ).encode()
@@ -69,3 +94,39 @@ def serve():
     for server in servers:
         server.shutdown()
         server.server_close()
+
+
+@pytest.fixture
+def no_large_models(monkeypatch):
+    """Stand-ins for the entailment model and for SigLIP, which a slow test runs for real."""
+    monkeypatch.setattr("feint.tools.diff.reading.Reader.margins", lambda self, text: {"speed": 0.0})
+    monkeypatch.setattr("feint.tools.diff.comparing.Comparer._scorer", None)
+
+    def stage_scores(model, footage, numbers, stages):
+        return -np.abs(np.linspace(0, 1, len(numbers)) - np.linspace(0, 1, len(stages))[:, None])
+
+    monkeypatch.setattr("feint.tools.diff.localising.stage_scores", stage_scores)
+
+
+@pytest.fixture(scope="session")
+def quick(ball):
+    return ball("quick", np.linspace(15, 80, 12))
+
+
+@pytest.fixture(scope="session")
+def slow(ball):
+    """Slower, longer, less far, and dimmer."""
+    return ball("slow", np.linspace(15, 45, 24), colour=(110, 110, 110))
+
+
+@pytest.fixture
+def diff(cli, tmp_path):
+    def run(a, b, *statements, options=()):
+        stated = [word for statement in statements for word in ("--statement", statement)]
+        outcome = cli(
+            "diff", a, b, "--action", "a ball rolling", *stated, "--json", tmp_path / "out.json", *options
+        )
+        assert outcome.status == 0, outcome.err
+        return json.loads((tmp_path / "out.json").read_text()) | {"printed": outcome.out}
+
+    return run

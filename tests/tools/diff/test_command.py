@@ -1,33 +1,9 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
 from PIL import Image
-
-from feint.tools.diff.comparing import Comparer
-
-
-@pytest.fixture(scope="module")
-def quick(ball):
-    return ball("quick", np.linspace(15, 80, 12))
-
-
-@pytest.fixture(scope="module")
-def slow(ball):
-    """Slower, longer, less far, and dimmer."""
-    return ball("slow", np.linspace(15, 45, 24), colour=(110, 110, 110))
-
-
-@pytest.fixture
-def no_large_models(monkeypatch):
-    """Stand-ins for the entailment model and for SigLIP, which the slow test runs for real."""
-    monkeypatch.setattr("feint.tools.diff.reading.Reader.margins", lambda self, text: {"speed": 0.0})
-    monkeypatch.setattr(Comparer, "_scorer", None)
-
-    def stage_scores(model, footage, numbers, stages):
-        return -np.abs(np.linspace(0, 1, len(numbers)) - np.linspace(0, 1, len(stages))[:, None])
-
-    monkeypatch.setattr("feint.tools.diff.localising.stage_scores", stage_scores)
 
 
 def observant(text, pictures):
@@ -42,19 +18,6 @@ def observant(text, pictures):
         "Does each": "1: opposite\n2: same",
     }
     return next(reply for opening, reply in replies.items() if text.startswith(opening))
-
-
-@pytest.fixture
-def diff(cli, tmp_path):
-    def run(a, b, *statements, options=()):
-        stated = [word for statement in statements for word in ("--statement", statement)]
-        outcome = cli(
-            "diff", a, b, "--action", "a ball rolling", *stated, "--json", tmp_path / "out.json", *options
-        )
-        assert outcome.status == 0, outcome.err
-        return json.loads((tmp_path / "out.json").read_text())
-
-    return run
 
 
 def predictions(result):
@@ -183,6 +146,7 @@ def test_closed_accuracy_counts_only_a_and_b(benchmark, localiser, frames):
     assert scores["by_difference"]["roll: the ball is rounder"]["accuracy"] == 0
     assert len(scores["predictions"][0]["1"]["frames"]["a"]) == frames
     assert "roll: the ball is brighter" in table
+    assert "127.0.0.1" not in json.dumps(scores)  # an endpoint's address may hold a password
 
 
 def test_invalid_replies_count_as_wrong_and_bias_shows(benchmark):
@@ -214,7 +178,9 @@ def test_given_frames_are_used_and_checked(cli, benchmark, records, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_whole_path_with_the_real_models(diff, quick, slow):
+def test_the_whole_path_with_the_real_models(diff, quick, slow, monkeypatch):
+    monkeypatch.setattr("feint.tools.diff.comparing.unfitness", lambda chat: "")  # the small model is unfit
+    diff = partial(diff, options=("--model", "HuggingFaceTB/SmolVLM-256M-Instruct"))
     statements = ["the ball is brighter <image>", "it shoots past in a blur"]
     forwards, backwards = diff(quick, slow, *statements), diff(slow, quick, *statements)
     (judged, measured), (swapped, _) = forwards["differences"], backwards["differences"]
