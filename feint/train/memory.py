@@ -3,15 +3,16 @@
 import copy
 import math
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from itertools import chain
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from feint.config.train import TrainConfig
 from feint.models.encoder import VideoTextEncoder
@@ -21,8 +22,11 @@ from feint.train.logging.throughput import FlopCounter
 USABLE_SHARE = 0.85
 """Of a card's free memory. The rest is for fragmentation, longer captions, cuBLAS and NCCL."""
 
-Forward = Callable[[VideoTextEncoder], Iterable[Tensor]]
-"""One step's passes through an encoder, up to the embeddings."""
+
+class Step(NamedTuple):
+    encode: Callable[[VideoTextEncoder, Any], Any]
+    """From an encoder and the inputs to embeddings."""
+    inputs: Any
 
 
 class Trace(NamedTuple):
@@ -49,25 +53,38 @@ class _Tracer(FlopCounter):
         return result
 
 
-def trace(encoder: VideoTextEncoder, forward: Forward, recomputed: float, real: bool = False) -> Trace | None:
+def trace(encoder: VideoTextEncoder, step: Step, recomputed: float, real: bool = False) -> Trace | None:
     """A forward and backward pass with this share of the layers recomputed. The encoder is left as it is.
 
     Args:
         real: Do the arithmetic. Otherwise a model whose code reads its tensors' values gives None.
     """
-    shared = {id(tensor): tensor for tensor in chain(encoder.parameters(), encoder.buffers())}
+    stand_in = (lambda tensor: tensor) if real else _blank
+    mode = nullcontext() if real else FakeTensorMode(allow_non_fake_inputs=True)
     try:
-        model = copy.deepcopy(encoder, shared).train()  # or what its modules remember would stay fake
-        recompute(model, recomputed)
-        trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        with nullcontext() if real else FakeTensorMode(allow_non_fake_inputs=True), _Tracer() as tracer:
-            loss = torch.stack([embeddings.float().sum() for embeddings in forward(model)]).sum()
-            torch.autograd.grad(loss, trained, allow_unused=True)
+        with _disable_current_modes():  # a profiler must not take this for work
+            with mode:
+                weights = {
+                    id(held): stand_in(held) for held in chain(encoder.parameters(), encoder.buffers())
+                }
+                inputs = tree_map_only(Tensor, stand_in, step.inputs)
+            model = copy.deepcopy(encoder, weights).train()
+            recompute(model, recomputed)
+            trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+            with mode, _Tracer() as tracer:
+                loss = sum(embeddings.float().sum() for embeddings in tree_leaves(step.encode(model, inputs)))
+                torch.autograd.grad(loss, trained, allow_unused=True)
     except Exception:  # a user's model may fail in any way on fake tensors
         if real:
             raise
         return None
     return Trace(tracer.peak, tracer.flops, tracer.operations)
+
+
+def _blank(tensor: Tensor) -> Tensor:
+    """On the CPU, whose autocast keeps the same tensors as a GPU's."""
+    blank = torch.empty(tensor.shape, dtype=tensor.dtype)
+    return nn.Parameter(blank, tensor.requires_grad) if isinstance(tensor, nn.Parameter) else blank
 
 
 def recompute(encoder: VideoTextEncoder, share: float) -> None:
@@ -91,16 +108,16 @@ def state_bytes(encoder: VideoTextEncoder, settings: TrainConfig) -> float:
     return own + weights / (ranks if settings.strategy == "zero3" else 1)
 
 
-def share_that_fits(encoder: VideoTextEncoder, forward: Forward, settings: TrainConfig, free: float) -> float:
-    """The least share of the layers to recompute on a card with `free` bytes; 0 if that cannot be known."""
-    room = USABLE_SHARE * free - state_bytes(encoder, settings)
-    kept = trace(encoder, forward, 0)
+def share_that_fits(encoder: VideoTextEncoder, step: Step, settings: TrainConfig, free: float) -> float:
+    """The least share of the layers to recompute on a card with `free` bytes; all, where that is unknown."""
+    if type(encoder).checkpoint_activations is VideoTextEncoder.checkpoint_activations:
+        return 0
     # Under zero3, a layer that is kept holds on to its whole weights too.
-    if kept is None or (kept.peak <= room and settings.strategy != "zero3"):
+    if settings.strategy == "zero3" or (kept := trace(encoder, step, 0)) is None:
+        return 1
+    if kept.peak <= (room := USABLE_SHARE * free - state_bytes(encoder, settings)):
         return 0
-    if (recomputed := trace(encoder, forward, 1)) is None:
-        return 0
-    if recomputed.peak >= room or settings.strategy == "zero3":
+    if (recomputed := trace(encoder, step, 1)) is None or recomputed.peak >= room:
         return 1
     return (kept.peak - room) / (kept.peak - recomputed.peak)
 

@@ -1,12 +1,10 @@
 """The training step from top to bottom, and then what Lightning needs around it."""
 
 from collections import deque
-from collections.abc import Iterable
 from typing import Any
 
 import pytorch_lightning as lightning
 import torch
-from more_itertools import flatten
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils._pytree import tree_map_only
@@ -23,7 +21,7 @@ from feint.train.data.batches import Batch, Chunk, StepBatches
 from feint.train.data.feature_cache import fill_caches
 from feint.train.data.loader import loader
 from feint.train.distributed.gather import gather
-from feint.train.memory import free_bytes, recompute, share_that_fits
+from feint.train.memory import Step, free_bytes, recompute, share_that_fits
 from feint.train.objectives import Embeddings
 from feint.train.optimizer import MAX_GRADIENT_NORM, scheduled_adamw
 from feint.train.plan import Plan
@@ -41,7 +39,6 @@ class Finetuning(lightning.LightningModule):
         self.precision = training_dtype(self.settings)
         self.loss_scale = torch.tensor(FIRST_LOSS_SCALE) if self.precision == torch.float16 else None
         self._gradient_norm = torch.zeros(())
-        self._fit_memory()
 
     def training_step(self, batch: Batch) -> dict[str, Tensor]:
         # Seeding each step makes dropout the same whether or not the run was resumed.
@@ -134,18 +131,14 @@ class Finetuning(lightning.LightningModule):
         return moved._replace(chunks=deque(batch.chunks))
 
     def _fit_memory(self) -> None:
-        """Recompute as few layers as the card allows, while the model is still on the host."""
+        """Recompute as few layers as the card allows."""
         if self.settings.checkpoint_activations != "auto" or local_device().type != "cuda":
             return
         ranks = own_part().count
         batch = StepBatches(self.plan.batcher, self.plan.sampler, ranks - 1, ranks)[self.done_before]
-        batch = batch._replace(chunks=batch.chunks[-2:])  # the largest, and more take no more
-
-        def forward(encoder: VideoTextEncoder) -> Iterable[Tensor]:
-            return flatten(self._encode_chunks(encoder, batch))
-
+        step = Step(self._encode_chunks, batch._replace(chunks=batch.chunks[-2:]))  # more chunks take no more
         free = min(gathered(free_bytes(local_device())))
-        recompute(self.encoder, needed := share_that_fits(self.encoder, forward, self.settings, free))
+        recompute(self.encoder, needed := share_that_fits(self.encoder, step, self.settings, free))
         if needed and is_first():
             note(f"To fit in {free / 1e9:.0f} GB, {needed:.0%} of the layers are recomputed.")
 
@@ -161,6 +154,7 @@ class Finetuning(lightning.LightningModule):
                 fill_caches(
                     self.plan.batcher.examples, self.encoder, numbers[share(len(numbers), rank, ranks)]
                 )
+        self._fit_memory()
         self.train()
 
     def on_train_batch_start(self, *_: Any) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as lightning
+import torch
 from torch import Tensor
 
 from feint.distributed import in_step, on_any_rank
@@ -91,9 +92,10 @@ class Monitor(lightning.Callback):
 
     def _read_losses(self, step: int) -> list[dict[str, float]]:
         """The steps since the last reading. It precedes every save, so no broken weights are stored."""
+        columns = {name: torch.stack([row[name] for row in self.unread]).tolist() for name in self.unread[0]}
         rows = [
-            {"step": number, **{name: float(value) for name, value in outputs.items()}}
-            for number, outputs in enumerate(self.unread, start=step - len(self.unread) + 1)
+            {"step": number, **{name: column[at] for name, column in columns.items()}}
+            for at, number in enumerate(range(step - len(self.unread) + 1, step + 1))
         ]
         self.unread = []
         for row in rows:

@@ -17,7 +17,7 @@ from feint.train.adapters import merge_adapters
 from feint.train.checkpoint.folder import Checkpoints
 from feint.train.fit import train
 from feint.train.logging.history import csv_path
-from feint.train.memory import USABLE_SHARE, recompute, share_that_fits, state_bytes, trace
+from feint.train.memory import USABLE_SHARE, Step, recompute, share_that_fits, state_bytes, trace
 from feint.train.module import Finetuning
 from feint.train.plan import make_plan
 from feint.train.weights import load_trained, make_trainable, trained_model
@@ -90,21 +90,17 @@ def test_the_counted_arithmetic_is_the_formulas_however_much_is_recomputed(input
 def test_as_few_layers_are_recomputed_as_fit():
     model = random_internvideo(Sizes(size=64, patch=8, width=64, layers=8, text_width=16, vocabulary=9))
     frames, settings = torch.zeros(2, 4, 3, 64, 64), TrainConfig()
-
-    def forward(encoder):
-        return [encoder.embed_frames(frames)]
+    step = Step(type(model).embed_frames, frames)
 
     def measured(share):
         recompute(model.train(), share)
         model.zero_grad()
-        return peak_of(lambda: forward(model)[0].sum().backward())
+        return peak_of(lambda: model.embed_frames(frames).sum().backward())
 
     least, most = measured(1), measured(0)
-    assert trace(model, forward, 1).peak == pytest.approx(least, rel=0.1)
+    assert trace(model, step, 1).peak == pytest.approx(least, rel=0.1)
     for room, shares in [(1.2 * most, (0, 0)), ((least + most) / 2, (0.4, 0.7)), (least / 2, (1, 1))]:
-        share = share_that_fits(
-            model, forward, settings, (room + state_bytes(model, settings)) / USABLE_SHARE
-        )
+        share = share_that_fits(model, step, settings, (room + state_bytes(model, settings)) / USABLE_SHARE)
         assert shares[0] <= share <= shares[1] and measured(share) <= max(room, least)
 
 
