@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from safetensors import SafetensorError
 
 from feint.data.video.decoding import decode_clips, durations
 from feint.data.video.folder import VideoFolder
@@ -19,6 +20,7 @@ from feint.progress import note, track
 from feint.records import Clip, Unreadable
 from feint.search.index import Index, Origin, Video
 from feint.search.queries import on_best_device, probe
+from feint.search.whereabouts import holds
 
 SAVE_EVERY_SECONDS = 120
 MAX_WINDOWS_PER_VIDEO = 100_000
@@ -56,7 +58,7 @@ def update_index(
     present = [_described(path, root) for path in VideoFolder(root).videos() if path.is_file()]
     if not present:
         raise InputError(f"{root} holds no video files.")
-    previous = Index.read(out) if out.exists() and not overwrite else None
+    previous = None if overwrite else _previous(out)
     model = on_best_device(name, trust)
     origin = Origin(
         model=str(Path(name).resolve()) if Path(name).exists() else name,
@@ -89,6 +91,16 @@ def update_index(
     return Summary(total, len(done) - unchanged, unchanged, len(removed), len(present) - len(done))
 
 
+def _previous(out: Path) -> Index | None:
+    try:
+        return Index.read(out) if out.exists() and out.stat().st_size else None
+    except InputError as error:
+        if not isinstance(error.__cause__, SafetensorError):  # it may be a later feint's
+            raise
+        note(f"{out} is damaged, so it is made again.")
+        return None
+
+
 def _described(path: Path, root: Path) -> Video:
     status = path.stat()
     return Video(path.relative_to(root).as_posix(), status.st_size, status.st_mtime_ns)
@@ -98,8 +110,8 @@ def _reusable(index: Index, origin: Origin, out: Path) -> dict[Video, _Encoded]:
     old = index.origin
     differences = {
         f"other weights ({old.model} as it was then)": old.model_digest != origin.model_digest,
-        # A folder that is gone may have been moved, and its files are then recognised one by one.
-        f"another folder ({old.videos})": old.videos != origin.videos and Path(old.videos).exists(),
+        f"another folder ({old.videos})": old.videos != origin.videos
+        and not holds(Path(origin.videos), index),
         f"--window {old.window_seconds:g}": old.window_seconds != origin.window_seconds,
         f"--stride {old.stride_seconds:g}": old.stride_seconds != origin.stride_seconds,
     }
@@ -108,10 +120,13 @@ def _reusable(index: Index, origin: Origin, out: Path) -> dict[Video, _Encoded]:
             f"{out} was made with {' and '.join(causes)}. Choose another name, or pass --overwrite."
         )
     bounds = np.searchsorted(index.owners, np.arange(len(index.videos) + 1))
+    with np.errstate(all="ignore"):  # damaged vectors are no longer of unit length
+        is_whole = abs(np.einsum("nd,nd->n", index.vectors, index.vectors) - 1) < 0.05
     rows = map(slice, bounds, bounds[1:])
     return {
         video: _Encoded(index.spans[part], index.vectors[part])
         for video, part in zip(index.videos, rows, strict=True)
+        if is_whole[part].all()
     }
 
 

@@ -10,8 +10,10 @@ from feint.device import local_device
 from feint.errors import InputError
 from feint.models.encoder import VideoTextEncoder
 from feint.models.io.loading import is_import_path, load
+from feint.progress import note
 from feint.records import Clip
 from feint.search.index import Hit, Index
+from feint.search.whereabouts import is_intact, without_changed
 
 PROBE_TEXT = "a person opens a door"
 PROBE_TOLERANCE = 1e-2
@@ -45,7 +47,15 @@ def model_of(index: Index, name: str | None, trust: bool) -> VideoTextEncoder:
 
 
 def search(index: Index, model: VideoTextEncoder, text: str, count: int) -> list[Hit]:
-    return index.best(_text_vector(model, text), count)
+    query, folder = _text_vector(model, text), Path(index.origin.videos)
+    hits = index.best(query, count)
+    if not folder.exists():
+        note(f"The videos are not in {folder}. If they have moved, run `feint embed` on their new folder.")
+        return hits
+    found = {hit.path.relative_to(folder).as_posix() for hit in hits}
+    if all(is_intact(folder, video) for video in index.videos if video.name in found):
+        return hits
+    return without_changed(index).best(query, count)
 
 
 def rank(
