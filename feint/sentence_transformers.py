@@ -12,6 +12,7 @@ from sentence_transformers.base.modules import InputModule
 from torch import Tensor
 
 from feint.data.annotations.ids import split_suffix
+from feint.data.moments import shares
 from feint.errors import InputError
 from feint.models.encoder import VideoTextEncoder, unit
 from feint.models.io import folder
@@ -100,8 +101,8 @@ class VideoText(InputModule):
                 f"Frames are {frames.dtype} {tuple(frames.shape)}, but must be uint8, "
                 "(T, 3, H, W) or (T, H, W, 3)."
             )
-        count = self.model.preprocessing.frames
-        chosen = frames[[int((n + 0.5) * len(frames) / count) for n in range(count)]].cpu()
+        places = (share * len(frames) + 1e-6 for share in shares(self.model.preprocessing.moments))
+        chosen = frames[list(map(int, places))].cpu()
         return chosen if chosen.shape[3] == 3 else chosen.permute(0, 2, 3, 1)
 
 

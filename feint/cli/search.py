@@ -5,7 +5,7 @@ from pathlib import Path
 
 from feint.errors import InputError
 from feint.files import write_json
-from feint.outputs import INDEX, Kind, check_output, html_page
+from feint.outputs import Kind, check_output, html_page
 from feint.progress import note, printable
 
 HITS = Kind(
@@ -23,12 +23,13 @@ def embed(
     overwrite: bool = False,
     trust_model: bool = False,
 ) -> None:
-    """Index a folder of videos for search. A rerun encodes only what changed.
+    """Turn videos into vectors, for `feint search`, NumPy or a database. A rerun encodes only what changed.
 
     Args:
         model: A model folder, hub name or official checkpoint.
-        videos: The folder of videos; subfolders are included.
-        out: The index file to write or update.
+        videos: A folder of videos, with its subfolders, or one video.
+        out: The file to write or update: NAME.npy, with NAME.rows.csv beside it; NAME.parquet; or under any
+            other name feint's own index.
         window: Longer videos are indexed in windows of this many seconds.
         stride: The most seconds between the starts of two windows; half a window if unset.
         overwrite: Start again, replacing an index that was made with another model, folder or window.
@@ -39,7 +40,9 @@ def embed(
         raise InputError(
             f"--window {window:g} --stride {stride:g}: both must be positive, the stride no larger."
         )
-    check_output(out, INDEX, overwrite=True)  # an index is brought up to date
+    from feint.search.vector_files import check_writable, rows_file
+
+    check_writable(out)
     from feint.search.indexing import update_index
 
     done = update_index(model, videos, out, window, stride, overwrite, trust_model)
@@ -47,6 +50,8 @@ def embed(
         f"{out}: {done.windows} clips of {done.encoded + done.unchanged} videos ({done.encoded} encoded, "
         f"{done.unchanged} unchanged, {done.removed} removed, {done.unreadable} unreadable)"
     )
+    if rows := rows_file(out):
+        print(f"{rows}: each row's video, start and end")
 
 
 def search(

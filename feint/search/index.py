@@ -1,6 +1,5 @@
-"""The index: one safetensors file with an embedding for each window of each video."""
+"""The index: an embedding for each window of each video."""
 
-import json
 import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -8,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
 
 from feint.errors import InputError
-from feint.files import atomic
+from feint.search import vector_files
 
 FORMAT = 1
 
@@ -77,14 +75,10 @@ class Index:
         return hits
 
     def write(self, path: Path) -> None:
-        # As a tensor, since safetensors limits the size of its header.
-        contents = json.dumps(
-            {"format": FORMAT, "origin": asdict(self.origin), "videos": self.videos}
-        ).encode()
         arrays = {name: getattr(self, name) for name in ("owners", "spans", "vectors", "probe")}
-        with atomic(path) as temporary:
-            save_file(arrays | {"contents": np.frombuffer(contents, np.uint8)}, temporary)
-            temporary.chmod(path.parent.stat().st_mode & 0o666)
+        vector_files.write(
+            path, arrays, {"format": FORMAT, "origin": asdict(self.origin), "videos": self.videos}
+        )
 
     @classmethod
     def read(cls, path: Path) -> "Index":
@@ -93,8 +87,7 @@ class Index:
                 f"{path} is not an index file. Make one with `feint embed MODEL VIDEOS --out INDEX`."
             )
         try:
-            arrays = load_file(path)
-            contents = json.loads(arrays.pop("contents").tobytes())
+            arrays, contents = vector_files.read(path)
             if contents["format"] != FORMAT:
                 raise ValueError(f"it has format {contents['format']}")
             videos = [Video(*video) for video in contents["videos"]]

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from itertools import groupby, tee
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,10 +55,15 @@ def update_index(
     name: str, root: Path, out: Path, window: float, stride: float, overwrite: bool, trust: bool
 ) -> Summary:
     """Encode what `out` lacks. Progress is saved as it goes, so a killed run loses little."""
-    present = [_described(path, root) for path in VideoFolder(root).videos() if path.is_file()]
-    if not present:
+    is_one_file = root.is_file()
+    root, paths = (root.parent, [root]) if is_one_file else (root, VideoFolder(root).videos())
+    if not (present := [_described(path, root) for path in paths if path.is_file()]):
         raise InputError(f"{root} holds no video files.")
     previous = None if overwrite else _previous(out)
+    if is_one_file and previous and [video.name for video in previous.videos] != [present[0].name]:
+        raise InputError(
+            f"{out} holds other videos. Name their folder, choose another name, or pass --overwrite."
+        )
     model = on_best_device(name, trust)
     origin = Origin(
         model=str(Path(name).resolve()) if Path(name).exists() else name,
@@ -141,10 +146,12 @@ def _encode(
     model: VideoTextEncoder, root: Path, videos: list[Video], window: float, stride: float
 ) -> Iterator[tuple[Video, _Encoded]]:
     """Each readable video's windows. Batches and decoding both run across the ends of files."""
-    planned, to_decode = tee(_planned(root, videos, window, stride))
-    sources = ((root / video.name, Clip(video.name, *span)) for video, span in to_decode)
+    planned = list(_planned(root, videos, window, stride))
+    sources = ((root / video.name, Clip(video.name, *span)) for video, span in planned)
     decoded = decode_clips(sources, model.preprocessing.moments, model.preprocessing.size)
-    results = zip(planned, model.encode_decoded(decoded), strict=True)
+    results = zip(
+        track(planned, "Encoding", len(planned), "windows"), model.encode_decoded(decoded), strict=True
+    )
     for video, group in groupby(results, key=lambda result: result[0][0]):
         spans, vectors = zip(*((span, vector) for (_, span), vector in group), strict=True)
         if failure := next((vector for vector in vectors if isinstance(vector, Unreadable)), None):
@@ -159,7 +166,7 @@ def _planned(
     root: Path, videos: list[Video], window: float, stride: float
 ) -> Iterator[tuple[Video, list[float]]]:
     lengths = durations(root / video.name for video in videos)
-    for video, seconds in zip(track(videos, "Encoding videos", len(videos)), lengths, strict=True):
+    for video, seconds in zip(track(videos, "Measuring", len(videos), "videos"), lengths, strict=True):
         try:
             if isinstance(seconds, Unreadable):
                 raise InputError(seconds.reason)

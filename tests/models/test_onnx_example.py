@@ -1,6 +1,7 @@
 """The manual's ONNX example gives feint's vectors for videos as phones and cameras write them."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -14,9 +15,10 @@ pytest.importorskip("onnxscript")
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(scope="module")
-def exported(tmp_path_factory):
+@pytest.fixture(scope="module", params=[{}, {"fit": "squash", "sampling": "ends"}], ids=["crop", "whole"])
+def exported(request, tmp_path_factory):
     model, place = tiny_model(), tmp_path_factory.mktemp("outside")
+    model.preprocessing = replace(model.preprocessing, **request.param)
     export(model, place / "model", ExportConfig(format="onnx"))
     return model, place
 
