@@ -124,10 +124,27 @@ def _explained(what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # the hub client raises OSError, ValueError and its HTTP library's own
+        from huggingface_hub.errors import GatedRepoError
+
+        if isinstance(error, GatedRepoError) or isinstance(error.__cause__, GatedRepoError):
+            raise InputError(_how_to_pass_the_gate(what.rpartition(" of ")[2])) from error
         raise InputError(
             f"{what} is not on this machine and could not be fetched from the Hugging Face hub "
             f"({_cause(error)}). Check the name. Without a network, fetch it elsewhere with `hf download`."
         ) from error
+
+
+def _how_to_pass_the_gate(repository: str) -> str:
+    from huggingface_hub import get_token
+
+    steps = (
+        f"{repository} is gated. Sign in and accept its terms at https://huggingface.co/{repository}, "
+        "then run `hf auth login` or set HF_TOKEN."
+    )
+    refused = (
+        " The token in use has no access yet; a fine-grained one must be allowed to read gated repositories."
+    )
+    return steps + refused * bool(get_token())
 
 
 def require_upload_access(repository: str) -> None:
