@@ -10,6 +10,10 @@ EditKind = Literal["opposite", "direction", "order", "action", "object"]
 Playback = Literal["reversed", "mirrored"]
 
 
+class LooseEnd(float):
+    """An end that its data set may put well past the video's own. The clip then ends with the video."""
+
+
 @dataclass(frozen=True, slots=True)
 class Clip:
     """A video, or the part of it between two times in seconds from its first frame."""

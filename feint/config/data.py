@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from feint.config.fields import incidental, require_at_least, require_share
-from feint.config.tables import AnnotationConfig
+from feint.config.fields import build, incidental, require_at_least, require_share
+from feint.config.tables import MAX_UNREADABLE, AnnotationConfig, Columns, CompanionConfig
+from feint.errors import InputError
 
 
 def is_webdataset(annotations: Path | str) -> bool:
@@ -31,8 +32,8 @@ class PrepareConfig:
     """JPEG quality, up to 100."""
     clips_per_shard: int = 256
     """Clips in each tar file; the clips of one video stay together."""
-    max_unreadable: float = incidental(0.05)
-    """The share of clips that may be missing or unreadable before the job fails."""
+    max_unreadable: float = incidental(MAX_UNREADABLE)
+    """The share of rows and clips that may be missing or unreadable before the job fails."""
     workers: int | None = incidental(None)
     """Decoding processes; one for each core if unset."""
 
@@ -61,6 +62,10 @@ class DataConfig(AnnotationConfig):
     """Test sets by name, set as --data.test.NAME FILE. Their videos are never trained on."""
     test_ids: dict[str, Path] = field(default_factory=dict)
     """For a named test set, a list of video ids: test only on these."""
+    test_columns: dict[str, dict[str, str]] = field(default_factory=dict)
+    """For a named test set, its own `columns`, set as --data.test_columns.NAME.caption COLUMN."""
+    test_format: dict[str, str] = field(default_factory=dict)
+    """For a named test set, its own `format`."""
     prepare: PrepareConfig = field(default_factory=PrepareConfig)
 
     def __post_init__(self) -> None:
@@ -70,11 +75,27 @@ class DataConfig(AnnotationConfig):
         super().__post_init__()
         require_share(self, "validation")
         require_at_least(0, self, "max_validation_clips")
+        for section in ("test_columns", "test_format"):
+            for name in getattr(self, section).keys() - self.test.keys():
+                raise InputError(f"{section}.{name} belongs to no set under data.test.")
+        for name, columns in self.test_columns.items():
+            build(Columns, columns, f"test_columns.{name}.")
 
     @property
-    def flag(self) -> str:
-        return "--data."
+    def max_bad_share(self) -> float:
+        return self.prepare.max_unreadable
 
-    @property
-    def shared_by(self) -> tuple[Path, ...]:
-        return (*([self.annotations] if isinstance(self.annotations, Path) else []), *self.test.values())
+    def flag(self, key: str) -> str:
+        return f"--data.{super().flag(key).removeprefix('--')}"
+
+    def for_table(self, path: Path) -> AnnotationConfig:
+        name = next((name for name, source in self.test.items() if source == path), None)
+        if name is None or path == self.annotations:
+            return self
+        return CompanionConfig(
+            columns=build(Columns, self.test_columns.get(name, {})),
+            format=self.test_format.get(name),
+            templates=self.templates,
+            beside=self.columns,
+            test_set=name,
+        )

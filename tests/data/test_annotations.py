@@ -78,8 +78,8 @@ def test_any_caption_survives_a_spreadsheet(tmp_path_factory, captions, delimite
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("video,words\na,b\n", r"clips.csv, line 2: there is no caption column. Found: video, words"),
-        ("name,words\na,b\n", r"no header names a column such as video or caption.*name,words"),
+        ("video,words\na,b\n", r"clips.csv: there is no caption column.*--columns.caption words"),
+        ("name,words\na,b\n", r"Found: name, words.*--columns.video name --columns.caption words"),
         ("video,caption\na,one, two\n", r"line 2: 3 cells under 2 columns"),
         ('video,caption\na,b\nc,"open\nd,e\n', r"line 3: .*Close every quote"),
         ("video,caption,start\na,b,soon\n", r"line 2: start is 'soon'"),
@@ -91,7 +91,7 @@ def test_any_caption_survives_a_spreadsheet(tmp_path_factory, captions, delimite
         ("video,caption\n", r"holds no captions"),
         ("video,caption\na,caf\xe9\n".encode("latin-1"), r"line 2: this is not UTF-8"),
         ('{"video": "a", "caption": "b"}\n{"video": \n', r"line 3, column 1: invalid JSON"),
-        ('{"video": "a", "caption": {"b": 1}}', r"caption must be text"),
+        ('{"video": "a", "caption": ["b", true]}', r"caption must be text"),
         pytest.param('{"video": ' + "[" * 100_000, r"nested too deeply", id="nesting"),
         pytest.param(
             json.dumps({"video": "a", "caption": "x" * 100_001}), r"longer than 100,000", id="length"

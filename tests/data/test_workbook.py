@@ -56,9 +56,9 @@ def test_the_tools_read_workbooks_too(tmp_path):
 @pytest.mark.parametrize(
     ("sheets", "message"),
     [
-        ({"a": [HEADER, [], ["v", "c", "soon"]]}, "clips.xlsx, sheet a, row 3: start is 'soon'"),
+        ({"a": [HEADER, [], ["v", "c", "soon"]]}, "clips.xlsx, sheet a, row 3: Start is 'soon'"),
         ({"a": [HEADER, ["v", "c"]], "b": [HEADER[:2], ["w", "d"]]}, "the sheets a and b both fit"),
-        ({"a": [["name", "words"]]}, "no header names a column .* 'name,words'"),
+        ({"a": [["name", "words"], ["v", "a cat"]]}, "no video and no caption column. Found: name, words"),
     ],
 )
 def test_a_bad_workbook_gets_its_place_and_cause(tmp_path, sheets, message):

@@ -1,18 +1,10 @@
-"""Video ids: the form in which two files' ids are compared, and lists of them."""
+"""Video ids: the form in which two files' ids are compared."""
 
 import re
 import unicodedata
 from pathlib import Path
 
-from feint.data.annotations.tables import (
-    DELIMITERS,
-    MAX_LINES_ABOVE_HEADER,
-    column_name,
-    is_workbook,
-    read_rows,
-    read_text,
-)
-from feint.errors import InputError
+from feint.config.tables import AS_FOUND, TableConfig
 
 VIDEO_COLUMNS = (
     "video",
@@ -58,19 +50,7 @@ def vatex_source(video: str) -> tuple[str, float, float] | None:
     return (match[1], float(match[2]), float(match[3])) if match else None
 
 
-def read_ids(path: Path) -> set[str]:
-    """The keys of the videos in a table with a video column, or in a bare list with one id a line."""
-    ids = None if is_workbook(path) else _bare_list(read_text(path))
-    if ids is None:
-        ids = [row.text(*VIDEO_COLUMNS) for row in read_rows(path, VIDEO_COLUMNS)]
-    if not any(ids):
-        raise InputError(f"{path} lists no video ids.")
-    return {video_key(video.strip('"')) for video in ids if video}
+def read_ids(path: Path, settings: TableConfig = AS_FOUND) -> set[str]:
+    from feint.data.annotations.id_lists import read_ids
 
-
-def _bare_list(text: str) -> list[str] | None:
-    """The lines, or None if they are JSON or a table with a header."""
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
-    cells = re.split(f"[{DELIMITERS}]", ",".join(lines[:MAX_LINES_ABOVE_HEADER]))
-    has_header = any(column_name(cell.strip(' "')) in VIDEO_COLUMNS for cell in cells)
-    return None if has_header or cells[0].startswith(("[", "{")) else lines
+    return read_ids(path, settings)

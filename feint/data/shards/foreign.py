@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from feint.data.annotations.ids import split_suffix
-from feint.data.annotations.reader import CAPTION_COLUMNS, SPLITS
+from feint.data.annotations.names import SPLITS
+from feint.data.annotations.reader import CAPTION_COLUMNS
 from feint.data.shards.remote import explained, file_system, streamed
 from feint.errors import InputError
 from feint.records import Clip, Sample

@@ -6,6 +6,14 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+from feint.data.annotations.columnar import Table
+from feint.data.annotations.formats.delimited import (
+    MAX_LINES_ABOVE_HEADER,
+    Meaning,
+    header_at,
+    named,
+    under_header,
+)
 from feint.errors import InputError
 
 SUFFIXES = (".xlsx", ".xlsm")
@@ -18,7 +26,29 @@ Sheet = list[tuple[int, list[str]]]
 """The rows that hold anything, each with its number."""
 
 
-def read_sheets(path: Path) -> dict[str, Sheet]:
+def read_workbook(path: Path, meaning: Meaning, headerless: bool = False) -> Table:
+    """The sheet whose header names most columns."""
+    sheets = {}
+    for title, rows in _sheets(path).items():
+        if (at := header_at([cells for _, cells in rows[:MAX_LINES_ABOVE_HEADER]], meaning)) is not None:
+            sheets[title] = rows[at:]
+    if not sheets:
+        raise InputError(f"{path} is empty.")
+    known = {title: named(rows[0][1], meaning) for title, rows in sheets.items()}
+    title = max(sheets, key=lambda title: (known[title], len(sheets[title])))
+    # Sheets of data may differ in their optional columns, so any that names two is a rival.
+    for other in sheets:
+        if other != title and known[other] >= min(2, known[title]) > 0:
+            raise InputError(
+                f"{path}: the sheets {title} and {other} both fit. Hide one, or save one as CSV."
+            )
+    header = sheets[title][0][1]
+    width = max(at for at, cell in enumerate(header, start=1) if cell)  # what stands beside it is a remark
+    cut = ((number, cells[:width]) for number, cells in sheets[title])
+    return under_header(f"{path}, sheet {title}", cut, meaning, headerless, "row")
+
+
+def _sheets(path: Path) -> dict[str, Sheet]:
     """The visible sheets by title. A formula gives the value that it had when the file was saved."""
     import openpyxl
 
@@ -52,7 +82,7 @@ def _shown(cell: Any) -> str:
     if isinstance(value, datetime.timedelta):
         # Excel takes a typed 1:30 for hours and minutes, and goes on showing 1:30.
         seconds = value.total_seconds() / (1 if "s" in layout else 60)
-        return f"{seconds:.3f}"
+        return f"{seconds:.3f}s"
     if isinstance(value, int) and set(layout) == {"0"}:  # an id such as 007
         return f"{value:0{len(layout)}d}"
     return "" if value is None else str(value)
