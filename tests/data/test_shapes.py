@@ -21,7 +21,8 @@ PAIRS = [[3, 6], [21, 27.5]]
 EVENTS = [{"start": s, "end": e, "text": text} for _, s, e, text in TIMED]
 RECORDS = [{"video": "yard"} | event for event in EVENTS]
 COLUMNS = {"video": ["yard"] * 2, "start": STARTS, "end": ENDS, "caption": CAPTIONS}
-SRT = "1\n00:00:03,000 --> 00:00:06,000\n<i>a goat</i>\njumps\n\n2\n00:00:21,000 --> 00:00:27,500\na hen pecks\n"
+SRT = "1\n00:00:03,000 --> 00:00:06,000\n<i>a goat</i>\njumps\n\n"
+SRT += "2\n00:00:21,000 --> 00:00:27,500\na hen pecks\n"
 VTT = "WEBVTT\n\nNOTE mine\n\nfirst\n00:03.000 --> 00:06.000 line:0\n<v Ann>a goat jumps\n\n"
 VTT += "00:00:21.000 --> 00:00:27.500\na hen&nbsp;pecks\n"
 
@@ -158,8 +159,8 @@ def test_a_few_bad_rows_are_left_out_and_listed_together(tmp_path, capsys):
     assert len(read(path).annotations) == 96
     line, *listed = capsys.readouterr().err.splitlines()
     assert line == (
-        f"{path}: a table; read File as video, From as start, To as end, Sentence as caption; ignored Camera; "
-        "100 rows, 96 clips, 96 captions; 4 rows left out:"
+        f"{path}: a table; read File as video, From as start, To as end, Sentence as caption; "
+        "ignored Camera; 100 rows, 96 clips, 96 captions; 4 rows left out:"
     )
     assert [entry.split(": ")[0].split()[-1] for entry in listed] == ["12", "52", "62", "72"]
     with pytest.raises(InputError, match=r"(?s)4 of 100 rows .* at most 3% .*the 28 rows below.*line 72"):

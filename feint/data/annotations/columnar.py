@@ -1,7 +1,7 @@
 """A table held by column, with the place that each row came from and the rows that cannot be read."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import chain
@@ -9,7 +9,9 @@ from typing import Any
 
 from feint.errors import InputError
 
-MAX_EMPTY_CELLS = 200_000_000
+MAX_COLUMNS = 5000
+MAX_NAME_CHARACTERS = 10_000
+MAX_EMPTY_CELLS = 100_000_000
 """Rows are padded to the table's width, so a small file of ragged rows could fill the memory."""
 
 
@@ -47,7 +49,7 @@ class Table:
         cls, source: str, records: Sequence[dict[str, Any]], places: Sequence[int | str], counted_in: str
     ) -> "Table":
         keys = dict.fromkeys(chain.from_iterable(records))
-        require_dense(source, len(keys) * len(records) - sum(map(len, records)))
+        require_size(source, keys, len(keys) * len(records) - sum(map(len, records)))
         table = cls(source, {}, places, counted_in)
         spelt: dict[str, str] = {}
         for key in keys:
@@ -111,6 +113,10 @@ class Table:
         return [*self.lost, *(f"{self.place(row)}: {fault}" for row, fault in sorted(self.faults.items()))]
 
 
-def require_dense(source: str, empty_cells: int) -> None:
+def require_size(source: str, headers: Collection[str], empty_cells: int = 0) -> None:
+    if len(headers) > MAX_COLUMNS:
+        raise InputError(f"{source} has more than {MAX_COLUMNS:,} columns. Keep fewer in it.")
+    if any(len(header) > MAX_NAME_CHARACTERS for header in headers):
+        raise InputError(f"{source}: a column's name is longer than {MAX_NAME_CHARACTERS:,} characters.")
     if empty_cells > MAX_EMPTY_CELLS:
         raise InputError(f"{source} has over {MAX_EMPTY_CELLS:,} missing cells. Keep fewer columns in it.")

@@ -6,7 +6,7 @@ from functools import lru_cache
 from feint.data.annotations.columnar import squashed
 from feint.data.annotations.formats.documents import KEY, VALUE
 
-MAX_NAME_CHARACTERS = 100
+_READ_CHARACTERS = 100
 
 SPLITS = {
     "": "",
@@ -88,7 +88,7 @@ _NOT_TIMES = _set(
 @lru_cache(1 << 12)
 def known(header: str) -> tuple[str, int] | None:
     """A column's role other than times, and the name's rank among those of that role."""
-    name = squashed(_BRACKETS.sub("", header[:MAX_NAME_CHARACTERS]))
+    name = squashed(_BRACKETS.sub("", header[:_READ_CHARACTERS]))
     return next(((role, rank) for role, rank, pattern in _PATTERNS if pattern.fullmatch(name)), None)
 
 
@@ -98,7 +98,7 @@ def meaning(header: str) -> str | None:
 
 def words(header: str) -> list[str]:
     """`startTimeMs`, `start_time_ms` and `starttimems` alike."""
-    text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", _CLOCK.sub(" s ", header[:MAX_NAME_CHARACTERS]))
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", _CLOCK.sub(" s ", header[:_READ_CHARACTERS]))
     found: list[str] = []
     for word in re.findall(r"[^\W\d_]+", _HOURS_AND_MINUTES.sub(" h ", text).lower()):
         fused = None if word in _EDGES else _FUSED.fullmatch(word)
@@ -113,7 +113,7 @@ def words(header: str) -> list[str]:
 @lru_cache(1 << 12)
 def time_role(header: str) -> str | None:
     """start, end, duration or times, for a name that says nothing else but a unit."""
-    said = words(_BRACKETS.sub("", header[:MAX_NAME_CHARACTERS]))
+    said = words(_BRACKETS.sub("", header[:_READ_CHARACTERS]))
     edges = [_EDGES[word] for word in said if word in _EDGES]
     if len(edges) == 1 or edges == ["start", "end"]:
         plain = all(word in _EDGES or word in _FILLERS or word in _UNITS for word in said)

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 
-from feint.data.annotations.columnar import Table, require_dense, squashed
+from feint.data.annotations.columnar import Table, require_size, squashed
 from feint.errors import InputError
 
 DELIMITERS = ",;\t|"
@@ -55,7 +55,8 @@ def read_delimited(source: str, text: str, meaning: Meaning, headerless: bool = 
     cells = [next(csv.reader([line.rstrip("\n")], delimiter=delimiter), []) for line in top]
     above = header_at(cells, meaning)
     if above is None:
-        raise InputError(f"{source} is empty.")
+        late = f"has no header in its first {MAX_LINES_ABOVE_HEADER} lines" if text.strip() else "is empty"
+        raise InputError(f"{source} {late}.")
     if headerless and named(cells[above], meaning) < 2:
         above = next(at for at, row in enumerate(cells) if len(row) > 1 or at == above)
     _refuse_rows_above(source, cells, above)
@@ -138,6 +139,7 @@ def under_header(
     header = [cell.strip() for cell in first[1]]
     if headerless and named(header, meaning) < 2:
         rows, header = chain([first], rows), [""] * len(header)
+    require_size(source, header)
     width, plain = len(header), list(map(squashed, header))
     kept, numbers, lost, padding = [], [], [], 0
     for number, cells in rows:
@@ -152,7 +154,7 @@ def under_header(
                 continue
             if not any(cells):
                 continue
-            require_dense(source, padding := padding + width - len(cells))
+            require_size(source, (), padding := padding + width - len(cells))
             cells = cells[:width] + [""] * (width - len(cells))
         if cells[0].strip() or any(map(str.strip, cells)):
             kept.append(cells)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
-from feint.data.annotations.columnar import Table, squashed
+from feint.data.annotations.columnar import Table, require_size, squashed
 from feint.data.annotations.formats.delimited import Meaning
 from feint.errors import InputError
 
@@ -85,6 +85,7 @@ def _of_document(source: str, document: dict[str, Any], meaning: Meaning) -> Tab
     if any(isinstance(value, str) for value in ids):
         return _of_list(source, [document], [1], "line")
     if any(_holds(value, str) for value in ids) and (columns := _as_columns(document)):
+        require_size(source, columns)
         return Table(source, columns, range(1, len(next(iter(columns.values()))) + 1), "record")
     keys = {squashed(key): key for key in few}
     for key in (keys[name] for name in _WRAPPERS if name in keys):

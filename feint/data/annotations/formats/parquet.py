@@ -4,7 +4,7 @@ import datetime
 from pathlib import Path
 from typing import Any
 
-from feint.data.annotations.columnar import Table
+from feint.data.annotations.columnar import Table, require_size
 from feint.errors import InputError
 
 SUFFIXES = (".parquet", ".pq")
@@ -19,6 +19,7 @@ def read_parquet(path: Path) -> Table:
     try:
         with path.open("rb") as stream:
             file = parquet.ParquetFile(stream)
+            require_size(str(path), file.schema.names)
             leaves = [file.schema.column(at) for at in range(file.metadata.num_columns)]
             # Plain bytes are embedded media, which may be most of the file.
             wanted = [
