@@ -1,4 +1,4 @@
-"""The source's ablation and feint's additions to it, on held-out MSR-VTT clips.
+"""The ablation of Ramanathan et al., and feint's additions to it, on held-out MSR-VTT clips.
 
 Usage: python benchmarks/temporal_ablation.py MSRVTT CACHE
 
@@ -20,7 +20,7 @@ from feint.tools.temporal.metrics import average_precisions, chance_precision, o
 from feint.tools.temporal.model import TemporalModel, train
 
 DEFAULT = TemporalConfig(size=96)
-SOURCE = replace(
+PAPER = replace(
     DEFAULT,
     whiten=False,
     head="projection",
@@ -31,10 +31,10 @@ SOURCE = replace(
     learning_rate=1e-3,
 )
 ROWS = {
-    "source, pairwise context": replace(SOURCE, context="pairwise"),
-    "source, no future": replace(SOURCE, context="no-future"),
-    "source, no hard negatives": replace(SOURCE, hard_negatives=0),
-    "source, full": SOURCE,
+    "paper, pairwise context": replace(PAPER, context="pairwise"),
+    "paper, no future": replace(PAPER, context="no-future"),
+    "paper, no hard negatives": replace(PAPER, hard_negatives=0),
+    "paper, full": PAPER,
     "residual head, softmax loss": replace(DEFAULT, whiten=False),
     "whitening alone": replace(DEFAULT, steps=1, learning_rate=0),
     "default": DEFAULT,

@@ -39,8 +39,8 @@ def diff(
         b: The second video.
         action: What both show, such as "a bodyweight squat".
         statement: A comparison that names neither video, such as "the squat is deeper"; may be repeated.
-        count: The most differences to propose, if no statement is given.
-        json: Write the answers, their grounds and the frames used to this file.
+        count: The most statements to propose, if no statement is given.
+        json: Write the answers, what they rest on and the frames used to this file.
         page: Write a page that shows those frames side by side; beside the JSON file if unset.
         overwrite: Replace the page if it exists.
     """

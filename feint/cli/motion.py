@@ -29,9 +29,9 @@ def flow(
         video: The video.
         out: The MP4 that shows each frame beside its flow; NAME.flow.mp4 in this folder if unset.
         array: Also save the fields in this .npy file, as (frames - 1, H, W, 2) pixels of x and y.
-        method: dis, farneback, raft-small or raft-large.
+        method: OpenCV's dis or farneback, or the networks raft-small or raft-large.
         size: Larger videos are shrunk to this short side first, and flow is in those pixels.
-        cache: Where the fields are kept for later runs; ~/.cache/feint if unset.
+        cache: Where the fields are kept for later runs; ~/.cache/feint/flow if unset.
         overwrite: Replace files that exist.
     """
     out = out or Path(f"{video.stem}.flow.mp4")
@@ -64,7 +64,7 @@ def train(
     overwrite: bool = False,
     settings: MotionConfig,
 ) -> None:
-    """Train a two-stream classifier of trimmed clips.
+    """Train a classifier of short clips on their frames and optical flow.
 
     Args:
         folder: A folder of class folders, a video,label table, or a UCF-101 list such as trainlist01.txt.

@@ -33,10 +33,10 @@ def train(
         videos: The folder of videos, or of .npy files with features for each frame.
         out: The model folder to write.
         fps: Frames a second in frame labels and feature files.
-        label_column: The table's column to learn, such as noun; otherwise label, or EPIC's verb.
+        label_column: The table's column to learn, such as noun; otherwise label, or else verb.
         validation_ids: A list of the videos to validate on, in place of a share.
-        test_ids: A list of videos to report on and never learn from, such as test.split1.bundle.
-        ablate: Also compare pretrained with finetuned pooling, and a linear classifier with XGBoost.
+        test_ids: A list of videos to report on and never learn from, one name a line.
+        ablate: Also score simpler variants: without finetuning, and with a linear classifier.
         cache: Where the frozen features are kept; ~/.cache/feint/features if unset.
         json: Write the figures here.
         trust_model: Let the encoder's folder import the Python class that it names.
@@ -115,8 +115,8 @@ def score(
         json: Write the figures here, in percent.
         background: Another label, such as SIL, to leave out of F1 and edit score like background. Repeatable.
         fps: Frames a second, to compare frame labels with times.
-        ids: A list of the videos to score, such as test.split1.bundle; otherwise all of TRUTH.
-        label_column: The column of TRUTH to score, such as noun; otherwise label, or EPIC's verb.
+        ids: A list of the videos to score, one name a line; otherwise all of TRUTH.
+        label_column: The column of TRUTH to score, such as noun; otherwise label, or else verb.
     """
     _check(fps, needs_extra=False)
     check_output(json, json_figures("background"), inputs=[truth, predicted, ids])

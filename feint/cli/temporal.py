@@ -55,11 +55,12 @@ def search(
     """Find the videos most like one, or measure retrieval against labels.
 
     Args:
-        model: A folder that `feint temporal train` wrote, or a timm name for its untrained features.
+        model: A folder that `feint temporal train` wrote, or a timm model's name, to use it as it is.
         videos: The folder to search.
         like: The video to find others like.
-        top: How many to list.
-        labels: A video,label table, or a folder of class folders such as VIDEOS itself: report mAP.
+        top: How many similar videos to list.
+        labels: Report mean average precision against these classes: a video,label table, or a folder of
+            class folders such as VIDEOS itself.
         picture: Draw the videos' embeddings in two dimensions, as this PNG file.
         cache: Where the frozen features are kept; ~/.cache/feint/features if unset.
         json: Write the results here.
@@ -92,12 +93,13 @@ def order(
     """Put shuffled frames or photos in order.
 
     Args:
-        model: A folder that `feint temporal train` wrote, or a timm name for its untrained features.
+        model: A folder that `feint temporal train` wrote, or a timm model's name, to use it as it is.
         pictures: Picture files or folders of them. Given videos, it shuffles 12 frames of each and
             measures how well their order is recovered.
-        first: The picture known to come first; repeat it for the second. Else the order may be reversed.
-        truth: The pictures' names in their true order, one a line: report the Kendall distance.
-        search: consensus averages many random walks; greedy is the source's.
+        first: The picture known to come first; repeat it for the second. Without it the order may
+            come out reversed.
+        truth: The pictures' names in their true order, one a line: report the share of pairs misordered.
+        search: consensus averages many random walks; greedy always takes the most similar frame next.
         cache: Where the frozen features of videos are kept; ~/.cache/feint/features if unset.
         json: Write the results here.
     """

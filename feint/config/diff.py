@@ -19,7 +19,7 @@ class DiffConfig:
     model: str = DEFAULT_MODEL
     """The vision-language model that judges pose: a hub name, folder or name at --chat.endpoint."""
     planner: str | None = None
-    """Another language model to propose differences and stages; --model if unset."""
+    """Another language model, to propose statements and split the action into stages; --model if unset."""
     scorer: str = "google/siglip2-base-patch16-224"
     """The image-text model that finds each stage's frames."""
     reader: str = "facebook/bart-large-mnli"

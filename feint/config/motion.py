@@ -17,13 +17,13 @@ class MotionConfig:
     """How a classifier of trimmed clips is built and trained."""
 
     architecture: Architecture = "two-stream"
-    """two-stream, single-frame, or early, late or slow fusion of RGB frames."""
+    """two-stream (a frame and optical flow), single-frame, or early, late or slow fusion of ten frames."""
     backbone: str = "resnet18.a1_in1k"
     """A convolutional network from timm."""
     fusion: Fusion = "mean"
     """How the two streams' probabilities are joined: mean or svm."""
     flow: FlowMethod = "dis"
-    """dis, farneback, raft-small or raft-large."""
+    """The optical flow method: dis, farneback, raft-small or raft-large."""
     subtract_mean: bool = True
     """Remove each flow field's mean. Turn it off if the camera's own motion tells classes apart."""
     mirror: bool = False
@@ -31,19 +31,19 @@ class MotionConfig:
     size: int = 96
     """Side of the networks' input, in pixels. Smaller videos are enlarged only as far as 64."""
     fps: float = 12.5
-    """Frames a second within a snippet of 11 frames, or the videos' own rate if that is lower."""
+    """The frame rate of a snippet, the 11 frames that a network sees at once; at most the videos' own."""
     snippets: int = 8
     """The most snippets taken from a clip, evenly spaced."""
     epochs: int = 25
-    """Snippets that each network sees for every training clip."""
+    """Passes over the clips, with one random snippet of each."""
     batch_size: int = 16
     """Snippets in a step."""
     learning_rate: float = 1e-3
     """Peak rate of AdamW."""
     validation: float = 0.2
-    """The share of groups held out, to weigh the streams and calibrate the confidence."""
+    """The share of people or recordings held out, to weigh the streams and calibrate the confidence."""
     group: str | None = None
-    """A regular expression: files in whose names it finds the same text stay on one side of the split."""
+    """A regular expression that finds the person or recording in a file's name; a split keeps each whole."""
     cache: Path | None = incidental(None)
     """A folder that keeps frames and flow for later runs; a temporary one beside the model if unset."""
     seed: int = 0

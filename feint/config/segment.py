@@ -26,19 +26,19 @@ class SegmentConfig:
     frames: int = 8
     """Frames in a window. A video model uses its own number."""
     steps: int = 150
-    """The most steps of finetuning for the attention pooling; 0 leaves it as it is."""
+    """The most steps for finetuning the layer that pools a window into one vector; 0 skips that."""
     learning_rate: float | None = None
     """For that finetuning: 1e-4 for InternVideo2's pooling and 1e-3 for a new one if unset."""
     rounds: int = 300
-    """The most boosting rounds."""
+    """The most boosting rounds of the XGBoost classifier."""
     context: bool = True
-    """Also show the trees the neighbouring windows, and how much each part of the picture changes."""
+    """Also classify by the neighbouring windows, and by how much each part of the picture changes."""
     smoothing: Smoothing = "viterbi"
-    """viterbi decodes with learned transitions; average takes the mean of overlapping windows."""
+    """How windows become segments: viterbi knows which action follows which, average is a moving mean."""
     validation: float = 0.2
     """The share of videos, or of people if a column names them, held out to stop and tune training."""
     seed: int = 0
-    """Decides the batches, the first weights and the trees' sampling."""
+    """Decides the batches, the starting weights and XGBoost's sampling."""
 
     def __post_init__(self) -> None:
         require_at_least(0.01, self, "window", "stride")

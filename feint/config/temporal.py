@@ -23,23 +23,23 @@ class TemporalConfig:
     neighbours: int = 2
     """Context frames on each side."""
     negatives: int = 10
-    """Wrong frames for each target."""
+    """Wrong frames that each frame is contrasted with."""
     hard_negatives: int = 3
-    """The most negatives taken from the same video. More of them cost retrieval."""
+    """How many of those may come from the same video. More make search by example worse."""
     whiten: bool = True
-    """Before the head, damp the directions in which neighbouring frames differ most."""
+    """Whiten the encoder's features first, so that what flickers from frame to frame counts less."""
     head: Literal["residual", "projection"] = "residual"
-    """residual corrects the frozen features; projection replaces them through a linear layer and ReLU."""
+    """What is learned: residual adds a correction, projection is a linear layer and ReLU."""
     loss: Literal["softmax", "hinge", "squared-hinge"] = "softmax"
     """softmax, or a ranking loss: hinge (margin 1) or squared-hinge (margin 2)."""
     temperature: float = 0.2
-    """Of the softmax loss."""
+    """The temperature of the softmax loss."""
     dropout: float = 0.0
     """The share of the head's hidden units dropped in training."""
     steps: int = 300
     """The most optimiser steps. Raise it for many thousands of videos."""
     batch_size: int = 64
-    """Target frames in each step."""
+    """Frames in each step."""
     learning_rate: float = 3e-4
     """The peak rate of AdamW."""
     validation: float = 0.1

@@ -9,6 +9,7 @@ from torch import Tensor
 from feint.config.fields import build
 from feint.config.temporal import TemporalConfig
 from feint.errors import InputError
+from feint.files import text_hash
 from feint.journal import cache_folder
 from feint.models.encoder import unit
 from feint.models.io.folder import write_weights
@@ -89,6 +90,7 @@ def train(
         )
     if len(usable) < len(features):
         note(f"Left out {len(features) - len(usable)} videos with fewer than {needed} frames.")
+    usable.sort(key=lambda path: text_hash(path.name))  # so that renaming folders changes nothing
     count = min(round(settings.validation * len(usable)), len(usable) - 2)
     sides = split({path: Member(str(path.resolve())) for path in usable}, count / len(usable))
     training, held_out = ([features[path] for path in sides[side]] for side in ("train", "validation"))

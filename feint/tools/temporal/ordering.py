@@ -42,7 +42,7 @@ def kendall_distance(ranks: Sequence[int]) -> float | None:
 
 
 def _greedy(similarity: np.ndarray, order: list[int]) -> list[int]:
-    """The source's search: append the frame most like the last two."""
+    """Append the frame most like the last two."""
     while len(order) < len(similarity):
         scores = similarity[order[-2:]].sum(0)
         scores[order] = -np.inf
