@@ -5,6 +5,8 @@ from typing import NamedTuple
 import pytest
 from hypothesis import settings
 
+pytest_plugins = ["tests.browsers"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 

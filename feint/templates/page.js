@@ -2,7 +2,7 @@
 // Users' text only ever enters the page through textContent and value.
 "use strict";
 const $ = (id) => document.getElementById(id);
-const { name: pageName, id: pageId, items } = JSON.parse($("data").textContent);
+const { name: pageName, id: pageId, items, lines } = JSON.parse($("data").textContent);
 
 function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -10,7 +10,9 @@ function element(tag, properties = {}, ...children) {
   return made;
 }
 
+// A message lasts until the next action. That work is not being kept is said for as long as it is so.
 function warn(message) {
+  if (unstored.size) message += " This browser does not let the page keep your work. Save it before you close or reload the page.";
   $("warning").textContent = message;
   $("warning").hidden = !message;
 }
@@ -32,7 +34,7 @@ function store(key, value) {
     unstored.delete(key);
   } catch {
     unstored.set(key, value);
-    warn("This browser does not let the page keep your work. Save it before you close or reload the page.");
+    warn("");
   }
 }
 
@@ -41,8 +43,14 @@ function download(suffix, text) {
   element("a", { href, download: `${pageName}.${suffix}` }).click();
 }
 
-function downloadQuestions(questions) {
-  download("questions.jsonl", questions.map((question) => JSON.stringify(question) + "\n").join(""));
+// `lineOf` gives the line that a shown item is saved as, or nothing. The file's other lines stay as they are.
+function questionLines(lineOf) {
+  const shown = new Map(items.map((item) => [item.line, item]));
+  return lines.map(([number, line]) => (shown.has(number) ? lineOf(shown.get(number), line) : line)).filter(Boolean);
+}
+
+function saveQuestions(saved, ifNone) {
+  saved.length ? download("questions.jsonl", saved.join("\n") + "\n") : warn(`Nothing was saved: ${ifNone}`);
 }
 
 let at = Math.min(stored(pageId) ?? 0, items.length); // one past the last item is the summary
@@ -64,6 +72,14 @@ function go(to) {
   at = Math.max(0, Math.min(to, items.length));
   store(pageId, at);
   mode.enter?.();
+}
+
+// Every click and key comes through here. An open editor is closed by the action, never before it: closing it
+// when it loses focus would redraw the page between the press and the release of the button, and lose the click.
+function act(action) {
+  mode.closeEditor?.();
+  warn("");
+  action(items[at]);
   draw();
 }
 
@@ -76,18 +92,22 @@ function press(key) {
     ...mode.pageKeys,
   };
   const action = shared[key] ?? (at < items.length ? mode.itemAction(key) : undefined);
-  action?.(items[at]);
+  if (action) act(action);
   return Boolean(action);
 }
 
 function start(chosen) {
   mode = chosen;
   document.addEventListener("keydown", (event) => {
-    if (event.target.matches("input") || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.target.matches("textarea") || event.ctrlKey || event.metaKey || event.altKey) return;
+    if ($("editor")) return $("editor").focus(); // while it is open, letters are text wherever the focus has gone
     if (event.target.matches("button") && ["Enter", " "].includes(event.key)) return;
     if (event.repeat && !event.key.startsWith("Arrow")) return; // a held key must not answer many questions
     if (press(event.key.length === 1 ? event.key.toLowerCase() : event.key)) event.preventDefault();
   });
+  // The second click of a double click would land on whatever the first one brought up.
+  const repeatable = "textarea, video, [data-key=ArrowLeft]";
+  document.addEventListener("click", (event) => event.detail > 1 && !event.target.closest(repeatable) && event.stopPropagation(), true);
   for (const button of document.querySelectorAll("button[data-key]")) {
     button.onclick = () => {
       button.blur();

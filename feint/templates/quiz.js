@@ -1,39 +1,55 @@
 // The quiz: a human baseline, and flags on questions with no single answer.
 const FLAG = "flag";
-const RESAMPLES = 2000;
 
 const answerTo = (item) => stored(item.key); // the chosen option's index, FLAG or null
-const isRight = (item) => item.options[answerTo(item)] === item.question.caption;
+const isRight = (item) => item.options[answerTo(item)] === item.caption;
 
 function answer(item, value) {
   store(item.key, value);
   go(at + 1);
 }
 
+// The interval of feint.eval.bootstrap, from each video's [right, asked]: random weights for the videos,
+// and one unseen video that is all wrong for the lower end and all right for the upper.
+function interval(videos) {
+  const resamples = videos.length > 800 ? 2000 : 10000, place = 0.025 * resamples;
+  const sum = (of) => videos.reduce((total, video) => total + of(video), 0);
+  const unseenSize = sum(([, asked]) => asked ** 2) / sum(([, asked]) => asked);
+  const lows = new Float64Array(resamples), highs = new Float64Array(resamples);
+  for (let draw = 0, seed = 1; draw < resamples; draw++) {
+    const unseen = -Math.log((draw + 0.5) / resamples) * unseenSize;
+    let right = 0, asked = unseen;
+    for (const video of videos) {
+      const weight = -Math.log((seed = (seed * 48271) % 2147483647) / 2147483647);
+      right += weight * video[0];
+      asked += weight * video[1];
+    }
+    [lows[draw], highs[draw]] = [(100 * right) / asked, Math.min(100, (100 * (right + unseen)) / asked)];
+  }
+  return [lows.sort()[place], highs.sort().at(-1 - place)];
+}
+
 // Flagged questions are counted apart, since they are to be dropped from the test.
 function baseline() {
   const answered = items.filter((item) => Number.isInteger(answerTo(item)));
   const flagged = items.filter((item) => answerTo(item) === FLAG).length;
+  const counts = { questions: answered.length, flagged, open: items.length - answered.length - flagged };
+  if (!answered.length) return counts;
   const videos = new Map();
   for (const item of answered) {
     const [right, asked] = videos.get(item.video_key) ?? [0, 0];
     videos.set(item.video_key, [right + isRight(item), asked + 1]);
   }
-  const groups = [...videos.values()];
-  const total = (drawn, column) => drawn.reduce((sum, group) => sum + group[column], 0);
-  const percent = (drawn) => (100 * total(drawn, 0)) / total(drawn, 1);
-  let seed = 1;
-  const pick = () => groups[(seed = (seed * 48271) % 2147483647) % groups.length];
-  const draws = Float64Array.from({ length: RESAMPLES }, () => percent(groups.map(pick))).sort();
-  const interval = [draws[0.025 * RESAMPLES], draws[0.975 * RESAMPLES - 1]];
-  const open = items.length - answered.length - flagged;
-  return { r1: percent(groups), intervals: { r1: interval }, questions: answered.length, flagged, open };
+  const r1 = (100 * answered.filter(isRight).length) / answered.length;
+  return { r1, intervals: { r1: interval([...videos.values()]) }, ...counts };
 }
 
 function saveAnswers() {
+  const lineAt = new Map(lines);
   const answers = items
     .filter((item) => answerTo(item) !== null)
-    .map((item) => ({ ...item.question, answer: item.options[answerTo(item)] ?? null, flagged: answerTo(item) === FLAG }));
+    .map((item) => ({ ...JSON.parse(lineAt.get(item.line)), answer: item.options[answerTo(item)] ?? null, flagged: answerTo(item) === FLAG }));
+  if (!answers.length) return warn("Nothing was saved: no question has been answered.");
   download("answers.json", JSON.stringify({ rcad: baseline(), answers }, null, 2) + "\n");
 }
 
@@ -47,7 +63,7 @@ start({
   isDone: (item) => answerTo(item) !== null,
   pageKeys: {
     s: saveAnswers,
-    q: () => downloadQuestions(items.filter((item) => answerTo(item) !== FLAG).map((item) => item.question)),
+    q: () => saveQuestions(questionLines((item, line) => answerTo(item) !== FLAG && line), "every question is flagged."),
     Delete: startAgain,
   },
   itemAction(key) {
@@ -58,18 +74,18 @@ start({
   drawItem(item) {
     $("flag").textContent = answerTo(item) === FLAG ? "Flagged" : "No single answer";
     const rows = item.options.map((text, index) => {
-      const properties = { className: answerTo(item) === index ? "chosen" : "", onclick: () => answer(item, index) };
+      const properties = { className: answerTo(item) === index ? "chosen" : "", onclick: () => act(() => answer(item, index)) };
       return element("li", properties, element("kbd", {}, index + 1), element("span", {}, text));
     });
     $("options").replaceChildren(...rows);
   },
   drawSummary() {
     const { r1, intervals, questions, flagged, open } = baseline();
-    const interval = questions ? `95% interval ${intervals.r1.map((end) => end.toFixed(1)).join(" to ")}, resampled by video. ` : "";
+    const range = questions ? `95% interval ${intervals.r1.map((end) => end.toFixed(1)).join(" to ")}, resampled by video. ` : "";
     $("figure").textContent = questions ? `${r1.toFixed(1)}%` : "–";
-    $("detail").textContent = `${interval}${questions} answered, ${flagged} flagged and left out, ${open} still open.`;
+    $("detail").textContent = `${range}${questions} answered, ${flagged} flagged and left out, ${open} still open.`;
     const doubtful = open ? [] : items.filter((item) => !isRight(item));
-    const describe = (item) => `${answerTo(item) === FLAG ? "Flagged" : "Missed"}: ${item.question.caption} (${item.clip})`;
+    const describe = (item) => `${answerTo(item) === FLAG ? "Flagged" : "Missed"}: ${item.caption} (${item.clip})`;
     $("listed").replaceChildren(...doubtful.map((item) => element("li", {}, describe(item))));
   },
 });

@@ -5,9 +5,18 @@ let editing = null; // while an option is being typed into, what it was before
 const wordsOf = (text) => text.split(/\s+/).filter(Boolean);
 const plain = (text) => wordsOf(text.toLowerCase().replace(/[.,!?]/g, " ")).join(" ");
 
+// A file that this page saved says where each counterfactual came from, and comes back as it was left.
 function workOn(item) {
-  const options = item.suggestions.map((text) => ({ text, suggested: text, kept: false }));
-  return stored(item.key) ?? { options, done: false, skipped: false };
+  const fresh = [...item.counterfactuals, ...item.suggestions].map((text, index) => {
+    return { text, suggested: text, kept: item.origins.length > 0, origin: item.origins[index] };
+  });
+  return stored(item.key) ?? earlierWork(item) ?? { options: fresh, done: item.origins.length > 0, skipped: false };
+}
+
+// Version 0.1 kept work by clip and caption alone. It is this file's if it began from the same counterfactuals.
+function earlierWork(item) {
+  const work = item.origins.length ? null : stored(item.earlier_key);
+  return item.counterfactuals.every((text, index) => work?.options[index]?.suggested === text) ? work : null;
 }
 
 function change(item, edit) {
@@ -20,18 +29,25 @@ function change(item, edit) {
 function objection(item, options, index) {
   const text = plain(options[index].text);
   if (!text) return "empty";
-  if (text === plain(item.question.caption)) return "same as the true caption";
+  if (text === plain(item.caption)) return "same as the true caption";
+  if (item.truths.some((truth) => plain(truth) === text)) return "also true of this clip";
   return options.slice(0, index).some((other) => other.kept && plain(other.text) === text) ? "repeated" : "";
 }
 
-function questions() {
-  return items.flatMap((item) => {
-    const { options, skipped } = workOn(item);
-    const kept = options.filter((option, index) => option.kept && !objection(item, options, index));
-    const counterfactual = kept.map((option) => option.text.trim());
-    const origin = kept.map(({ text, suggested }) => (!suggested ? "written" : text === suggested ? "accepted" : "edited"));
-    return kept.length && !skipped ? [{ ...item.question, counterfactual, origin }] : [];
-  });
+function originOf({ text, suggested, origin }) {
+  if (!suggested || origin === "written") return "written";
+  return text === suggested ? (origin ?? "accepted") : "edited";
+}
+
+function keptOptions(item) {
+  const { options, skipped } = workOn(item);
+  return skipped ? [] : options.filter((option, index) => option.kept && !objection(item, options, index));
+}
+
+function savedLine(item, line) {
+  const kept = keptOptions(item), question = JSON.parse(line);
+  const edited = { ...question, counterfactual: kept.map((option) => option.text.trim()), origin: kept.map(originOf) };
+  return kept.length > 0 && (JSON.stringify(edited) === JSON.stringify(question) ? line : JSON.stringify(edited));
 }
 
 // The characters of `text` between the words that it shares with `caption` at either end.
@@ -49,45 +65,65 @@ function highlighted(text, caption) {
   return element("span", {}, text.slice(0, range[0]), element("mark", {}, text.slice(...range)), text.slice(range[1]));
 }
 
+// Keeping anything takes back a skip.
+function setOption(item, index, changes) {
+  change(item, (work) => {
+    if (Object.assign(work.options[index], changes).kept) work.skipped = false;
+  });
+}
+
 function toggle(item, index) {
-  if (!workOn(item).options[index]) return;
+  const { options, skipped } = workOn(item);
+  if (!options[index]) return;
   selected = index;
-  change(item, (work) => (work.options[index].kept = !work.options[index].kept));
-  draw();
+  setOption(item, index, { kept: skipped || !options[index].kept });
 }
 
 function edit(item, index) {
   const option = workOn(item).options[index];
-  if (!option) return;
-  [selected, editing] = [index, option];
-  draw();
-  const input = document.querySelector("input"), { caption } = item.question;
-  const action = caption.indexOf(item.action, item.action_start);
-  input.focus();
-  input.setSelectionRange(...(changedRange(option.text, caption) ?? [action, action + item.action.length]));
+  if (option) [selected, editing] = [index, option];
+}
+
+// What was typed is stored already. A row that was added and never typed into is dropped.
+function closeEditor() {
+  if (!editing) return;
+  editing = null;
+  const item = items[at], { options } = workOn(item), last = options.at(-1);
+  if (!last.suggested && last.text === item.caption) change(item, (work) => work.options.pop());
+  select(item, 0);
 }
 
 function editor(item, index, text) {
-  const input = element("input", { value: text, ariaLabel: "Counterfactual" });
-  const finish = (option) => {
-    input.onblur = null;
-    editing = null;
-    const unused = !option.suggested && option.text === item.question.caption;
-    change(item, (work) => work.options.splice(index, 1, ...(unused ? [] : [option])));
-    draw();
+  const box = element("textarea", { id: "editor", value: text, rows: 1, ariaLabel: "Counterfactual" });
+  box.oninput = () => {
+    setOption(item, index, { text: box.value.replace(/\s*\n\s*/g, " "), kept: true });
+    fit(box);
   };
-  input.oninput = () => change(item, (work) => Object.assign(work.options[index], { text: input.value, kept: true }));
-  input.onblur = () => document.hasFocus() && finish(workOn(item).options[index]);
-  input.onkeydown = (event) => {
-    if (event.key === "Enter" && !event.isComposing) finish({ ...workOn(item).options[index], kept: true });
-    if (event.key === "Escape") finish(editing);
+  box.onkeydown = (event) => {
+    const changes = { Enter: { kept: true }, Tab: {}, Escape: editing }[event.key];
+    if (!changes || event.isComposing) return;
+    event.preventDefault();
+    setOption(item, index, changes);
+    act(() => {});
   };
-  return input;
+  return box;
+}
+
+function fit(box) {
+  box.style.height = "auto";
+  box.style.height = `${box.scrollHeight}px`;
+}
+
+// Typing replaces the words that were changed, or else the caption's action.
+function openEditor(item, box) {
+  const action = Math.max(0, item.caption.indexOf(item.action, item.action_start));
+  fit(box);
+  box.focus();
+  box.setSelectionRange(...(changedRange(box.value, item.caption) ?? [action, action + item.action.length]));
 }
 
 function select(item, step) {
   selected = Math.max(0, Math.min(selected + step, workOn(item).options.length - 1));
-  draw();
 }
 
 const itemKeys = {
@@ -96,31 +132,32 @@ const itemKeys = {
   " ": (item) => toggle(item, selected),
   e: (item) => edit(item, selected),
   w(item) {
-    change(item, (work) => work.options.push({ text: item.question.caption, suggested: "", kept: false }));
+    change(item, (work) => work.options.push({ text: item.caption, suggested: "", kept: false }));
     edit(item, workOn(item).options.length - 1);
   },
   x(item) {
     change(item, (work) => (work.skipped = !work.skipped));
-    workOn(item).skipped ? go(at + 1) : draw();
+    if (workOn(item).skipped) go(at + 1);
   },
   Enter(item) {
-    change(item, (work) => (work.done = true));
+    change(item, (work) => Object.assign(work, { done: true, skipped: false }));
     go(at + 1);
   },
 };
 
 start({
   isDone(item) {
-    const work = stored(item.key);
-    return Boolean(work?.done || work?.skipped);
+    const { done, skipped } = workOn(item);
+    return done || skipped;
   },
-  enter: () => ([selected, editing] = [0, null]),
-  pageKeys: { s: () => downloadQuestions(questions()) },
+  enter: () => (selected = 0),
+  closeEditor,
+  pageKeys: { s: () => saveQuestions(questionLines(savedLine), "no counterfactual has been kept or written.") },
   itemAction: (key) => (/^[1-9]$/.test(key) ? (item) => toggle(item, key - 1) : itemKeys[key]),
   drawItem(item) {
     const { options, skipped } = workOn(item);
     $("clip").textContent = item.clip;
-    $("caption").textContent = item.question.caption;
+    $("caption").textContent = item.caption;
     $("skip").textContent = skipped ? "Undo skip" : "Skip";
     $("options").className = skipped ? "skipped" : "";
     const rows = options.map((option, index) => {
@@ -132,16 +169,17 @@ start({
       }
       const problem = objection(item, options, index), button = element("button", {}, problem || "edit");
       row.classList.toggle("chosen", option.kept && !problem);
-      row.onclick = (event) => (event.target === button ? edit : toggle)(item, index);
-      row.append(highlighted(option.text, item.question.caption), button);
+      row.onclick = (event) => act(() => (event.target === button ? edit : toggle)(item, index));
+      row.append(highlighted(option.text, item.caption), button);
       return row;
     });
     $("options").replaceChildren(...rows);
+    if (editing) openEditor(item, $("editor"));
   },
   drawSummary() {
-    const origins = questions().flatMap((question) => question.origin);
+    const saved = questionLines(savedLine), origins = saved.flatMap((line) => JSON.parse(line).origin);
     const counts = ["written", "edited", "accepted"].map((kind) => `${origins.filter((o) => o === kind).length} ${kind}`);
-    $("figure").textContent = questions().length;
+    $("figure").textContent = saved.length;
     $("detail").textContent = `Counterfactuals: ${counts.join(", ")}. Save the file, then give it to feint eval, or to feint review --quiz for a second person to check.`;
   },
 });

@@ -1,5 +1,4 @@
 import json
-import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,28 +34,3 @@ def jsonl(tmp_path):
         return tmp_path / name
 
     return write
-
-
-@pytest.fixture(scope="package")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs Chromium on PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def page(browser):
-    """A tab with storage of its own. A script error, or a request that leaves the disk, fails the test."""
-    context, problems = browser.new_context(), []
-    page = context.new_page()
-    page.set_default_timeout(20_000)
-    page.on("pageerror", lambda error: problems.append(error))
-    page.on(
-        "request", lambda sent: sent.url.startswith(("file:", "data:", "blob:")) or problems.append(sent.url)
-    )
-    yield page
-    context.close()
-    assert not problems
