@@ -10,17 +10,16 @@ from feint.data.annotations.ids import video_key
 from feint.eval.bootstrap import PERCENT, Bootstrap, Limits
 from feint.eval.controls.text_only import blind_scores
 from feint.eval.figures import Figures
+from feint.eval.groups import Group, commonest, recalls
 from feint.eval.ranks import rcad_ranking, rcad_ranks
 from feint.negatives.parsers.tagger import tag
-from feint.records import Question
+from feint.records import Clip, Question
 
 RECALLS = (1, 2, 3)
 OUTCOMES = (*(f"r{k}" for k in RECALLS), "mean_rank")
 WRONG_VIDEOS = 256
 """The wrong-video control averages over this many clips, or over all if there are fewer."""
 LISTED_ASPECTS = 50
-LISTED_VERBS = 30
-MIN_VERB_VIDEOS = 3
 
 Likelihoods = Callable[[Sequence[str]], Mapping[str, float]]
 """A language model's score for each of some texts."""
@@ -29,8 +28,13 @@ Likelihoods = Callable[[Sequence[str]], Mapping[str, float]]
 class QuestionSet:
     """Questions, and all that can be known about them without the model under test."""
 
-    def __init__(self, questions: Sequence[Question], likelihoods: Likelihoods | None = None) -> None:
-        self.questions, self._likelihoods = questions, likelihoods
+    def __init__(
+        self,
+        questions: Sequence[Question],
+        likelihoods: Likelihoods | None = None,
+        labels: Mapping[Clip, str] | None = None,
+    ) -> None:
+        self.questions, self._likelihoods, self._labels = questions, likelihoods, labels or {}
         self.candidates = [text for q in questions for text in (q.caption, *q.counterfactuals)]
         self.counts = np.array([1 + len(question.counterfactuals) for question in questions])
         self.videos = np.unique([video_key(q.clip.video) for q in questions], return_inverse=True)[1]
@@ -90,11 +94,7 @@ class QuestionSet:
         figures = of(slice(None), self._whole)
         if self._aspects:
             figures["aspects"] = {aspect: of(*group) for aspect, group in self._aspects.items()}
-        figures["verbs"] = {
-            verb: {"r1": bootstrap.percent(ranks[rows] == 1), "questions": len(rows)}
-            for verb, (rows, bootstrap) in self._verbs.items()
-        }
-        return figures
+        return figures | {"verbs": recalls(self._verbs, ranks == 1)}
 
     @cached_property
     def _blind_controls(self) -> dict[str, np.ndarray]:
@@ -114,22 +114,12 @@ class QuestionSet:
         }
 
     @cached_property
-    def _aspects(self) -> dict[str, tuple[np.ndarray, Bootstrap]]:
-        return self._groups([question.aspect for question in self.questions], LISTED_ASPECTS, 1)
+    def _aspects(self) -> dict[str, Group]:
+        return commonest([question.aspect for question in self.questions], self.videos, LISTED_ASPECTS, 1)
 
     @cached_property
-    def _verbs(self) -> dict[str, tuple[np.ndarray, Bootstrap]]:
-        return self._groups([tested_verb(q) for q in self.questions], LISTED_VERBS, MIN_VERB_VIDEOS)
-
-    def _groups(
-        self, names: list[str], most: int, fewest_videos: int
-    ) -> dict[str, tuple[np.ndarray, Bootstrap]]:
-        groups = {}
-        for name, _ in Counter(filter(None, names)).most_common(most):
-            rows = np.flatnonzero([other == name for other in names])
-            if len(set(self.videos[rows])) >= fewest_videos:
-                groups[name] = rows, Bootstrap(self.videos[rows])
-        return groups
+    def _verbs(self) -> dict[str, Group]:
+        return commonest([self._labels.get(q.clip) or tested_verb(q) for q in self.questions], self.videos)
 
 
 def tested_verb(question: Question) -> str:
@@ -147,8 +137,8 @@ def _outcomes(ranks: np.ndarray) -> np.ndarray:
 
 def _guessed(best: np.ndarray, worst: np.ndarray) -> np.ndarray:
     """The expected outcomes when every rank from `best` to `worst` is as likely."""
-    recalls = (100 * np.clip((k + 1 - best) / (worst + 1 - best), 0, 1) for k in RECALLS)
-    return np.array([*recalls, (best + worst) / 2])
+    expected = (100 * np.clip((k + 1 - best) / (worst + 1 - best), 0, 1) for k in RECALLS)
+    return np.array([*expected, (best + worst) / 2])
 
 
 def _means(bootstrap: Bootstrap, outcomes: np.ndarray, limits: Sequence[Limits]) -> Figures:

@@ -5,7 +5,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from feint.eval.figures import Figure, Figures, look_up
-from feint.eval.verdict import cautions, findings
+from feint.eval.verdict import cautions, change_from, findings
 from feint.progress import counted
 
 _FLOORS = {"text_only": "text only", "language_model": "language model", "chance": "chance"}
@@ -21,6 +21,10 @@ _DIRECTIONS = {
     "t2v_dual_softmax": "Text to video, rescored by dual softmax",
     "v2t_dual_softmax": "Video to text, rescored by dual softmax",
 }
+KEY = (
+    "Recalls (R@k: a right answer is in the top k) are in percent, with 95% intervals over videos.\n"
+    "RCAD sets a clip's true caption against false ones that differ in the action."
+)
 
 
 class Row(NamedTuple):
@@ -28,7 +32,7 @@ class Row(NamedTuple):
     values: list[Figure]
     """One for each model."""
     changes: list[Figure]
-    """One for each model but the first; none for a floor."""
+    """The last model's change from each other one; none for a floor."""
     control: str = ""
     """The control that the row shows, if it shows one."""
     is_rank: bool = False
@@ -51,11 +55,12 @@ class Section(NamedTuple):
 
 def sections(models: Mapping[str, Figures]) -> list[Section]:
     """The table of one test set, from its figures by model label."""
-    first, *others = models.values()
+    *others, last = models
+    figures, differences = models[last], [change_from(models[last], other) for other in others]
 
     def row(label: str, *path: str, control: str = "") -> Iterator[Row]:
         values = [figure for own in models.values() if (figure := look_up(own, *path))]
-        changes = [figure for own in others if (figure := look_up(own, "difference", *path))]
+        changes = [figure for own in differences if (figure := look_up(own, *path))]
         if len(values) == len(models):
             yield Row(label, values, [] if control in _FLOORS else changes, control, path[-1] in _RANKS)
 
@@ -69,7 +74,7 @@ def sections(models: Mapping[str, Figures]) -> list[Section]:
         return [found for name, label in labels.items() for found in row(label, key, name)]
 
     table = []
-    if rcad := first.get("rcad"):
+    if rcad := figures.get("rcad"):
         earned = [k for k in (2, 3) if rcad["controls"]["chance"][f"r{k}"] < 100]  # a pair cannot miss R@2
         rows = [*with_controls("R@1", "rcad"), *further("rcad", *earned)]
         table.append(Section(f"RCAD, {counted(rcad['questions'], 'question')}", rows))
@@ -79,22 +84,22 @@ def sections(models: Mapping[str, Figures]) -> list[Section]:
             for found in with_controls(f"{aspect} ({own['questions']:,})", "rcad", "aspects", aspect)
         ]
         table += [Section("RCAD R@1 by aspect", rows, is_detail=True)] * bool(rows)
-    if reworded := first.get("paraphrase"):
+    if reworded := figures.get("paraphrase"):
         rows = [
             *row("R@1, reworded", "paraphrase", "r1"),
             *row("R@1, as first worded", "paraphrase", "own_r1"),
         ]
         table.append(Section(f"Paraphrases, {counted(reworded['questions'], 'question')}", rows))
     return table + [
-        Section(f"{title}, {counted(first[key]['queries'], 'query', 'queries')}", further(key, 1, 5, 10))
+        Section(f"{title}, {counted(figures[key]['queries'], 'query', 'queries')}", further(key, 1, 5, 10))
         for key, title in _DIRECTIONS.items()
-        if key in first
+        if key in figures
     ]
 
 
 def headings(models: Mapping[str, Figures]) -> list[str]:
-    first, *others = models
-    return [*models, *(["change"] if len(others) == 1 else [f"{label} - {first}" for label in others])]
+    *others, _ = models
+    return [*models, *(["change"] if len(others) == 1 else [f"against {label}" for label in others])]
 
 
 def format_table(figures: Mapping[str, Mapping[str, Figures]]) -> str:
@@ -114,7 +119,7 @@ def format_table(figures: Mapping[str, Mapping[str, Figures]]) -> str:
         table = ["   ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
         notes = [f"{finding.headline} {finding.detail}" for finding in findings(models)]
         blocks.append("\n".join([*table, "", *notes, *(f"Caution: {text}" for text in cautions(models))]))
-    return "\n\n".join([*blocks, "Recalls are in percent. Brackets hold 95% intervals, resampled by video."])
+    return "\n\n".join([*blocks, KEY])
 
 
 def print_table(figures: Mapping[str, Mapping[str, Figures]]) -> None:

@@ -35,14 +35,16 @@ def findings(models: Mapping[str, Figures]) -> list[Finding]:
     if figures["protocol"]["videos"] < MIN_VIDEOS:
         return [_too_few(figures)]
     found = comparison(models, others[0]) if others else [*_unfair(name, figures)]
-    found += [finding for other in others[1:] for finding in _gain(name, _change(figures, other), figures)]
-    return found + abilities(name, figures)
+    found += [
+        finding for other in others[1:] for finding in _gain(name, change_from(figures, other), figures)
+    ]
+    return found + abilities(name, figures, alone=not others)
 
 
 def comparison(models: Mapping[str, Figures], other: str) -> list[Finding]:
     """The last model against another. The first finding says whether it is better, from one interval."""
     *_, name = models
-    figures, change = models[name], _change(models[name], other)
+    figures, change = models[name], change_from(models[name], other)
     if figures["protocol"]["videos"] < MIN_VIDEOS:
         return [_too_few(figures)]
     return [
@@ -53,12 +55,12 @@ def comparison(models: Mapping[str, Figures], other: str) -> list[Finding]:
     ]
 
 
-def abilities(name: str, figures: Figures) -> list[Finding]:
-    """What one model can do, whatever the others can."""
+def abilities(name: str, figures: Figures, alone: bool = False) -> list[Finding]:
+    """What one model can do, whatever the others can. With none to compare it with, that is all there is."""
     if figures["protocol"]["videos"] < MIN_VIDEOS:
         return []
     found = [*_grounding(name, figures), *_order(name, figures)]
-    if "difference" in figures:
+    if not alone:
         return found
     if to_video := figures.get("t2v"):
         headline = f'"{name}" ranks a right clip first for {to_video["r1"]:.1f}% of the captions.'
@@ -109,7 +111,8 @@ def cautions(models: Mapping[str, Figures]) -> Iterator[str]:
             )
 
 
-def _change(figures: Figures, other: str) -> Figures:
+def change_from(figures: Figures, other: str) -> Figures:
+    """The last model's paired differences from another."""
     return figures.get("difference_from", {}).get(other) or figures["difference"]
 
 
@@ -141,7 +144,7 @@ def _gain(name: str, change: Figures, figures: Figures) -> Iterator[Finding]:
     )
     if gain.sign == 0:
         headline = f"No clear difference between {label} and {other} at telling actions apart."
-        yield Finding("unclear", headline, detail, "noise")
+        yield Finding("unclear", headline, detail)
         return
     if gain.sign < 0:
         yield Finding("bad", f"{label} tells actions apart worse than {other}.", detail, "loss")
@@ -175,9 +178,7 @@ def _retrieval(name: str, change: Figures, figures: Figures) -> Iterator[Finding
         elif gain.sign < 0:
             yield Finding("bad", f"{does} less often than {other}.", detail, "retrieval loss")
         else:
-            yield Finding(
-                "unclear", f"{does} neither clearly more nor less often than {other}.", detail, "noise"
-            )
+            yield Finding("unclear", f"{does} neither clearly more nor less often than {other}.", detail)
 
 
 def _paraphrases(name: str, change: Figures, figures: Figures) -> Iterator[Finding]:
@@ -193,7 +194,7 @@ def _paraphrases(name: str, change: Figures, figures: Figures) -> Iterator[Findi
         headline = f'"{name}" rejects {subject} more often than "{change["against"]}".'
         yield Finding("bad", headline, detail, "paraphrases")
     elif reworded.sign > 0:
-        yield Finding("good", f'"{name}" also does better on {subject}.', detail)
+        yield Finding("good", f'"{name}" does better on {subject}.', detail)
     elif gap.sign < 0:
         yield Finding("unclear", f'The gain of "{name}" does not reach {subject}.', detail, "paraphrases")
     else:

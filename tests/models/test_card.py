@@ -132,6 +132,7 @@ def test_what_a_person_adds_outlives_new_scores_and_a_new_export(tmp_path, writt
     for change, rows in [
         (lambda: write_scores(folder, SCORES), 3),
         (lambda: write_scores(folder, {"other": SCORES["verbs|<b>"]}), 3),
+        (lambda: exported(folder, base_model="owner/next", step=7), 0),
     ]:
         change()
         card = ModelCard.load(readme)
@@ -145,3 +146,4 @@ def test_what_a_person_adds_outlives_new_scores_and_a_new_export(tmp_path, writt
             assert card.text.count(own) == 1
         assert (card.text.count("\n|"), card.text.count("Recalls are")) == (rows, rows > 0)
         assert "A video-text model" not in card.text and "secret" not in everything(folder)
+    assert card.data.base_model == "owner/next" and "owner/base" not in card.content

@@ -23,6 +23,8 @@ class Swap(NamedTuple):
     clip: Clip
     caption: str
     text: str
+    lemma: str
+    """Of the word that was replaced."""
 
 
 def swapped_captions(samples: Sequence[Sample], kind: str, most: int) -> list[Swap]:
@@ -39,7 +41,8 @@ def swapped_captions(samples: Sequence[Sample], kind: str, most: int) -> list[Sw
         true = said.union(*(synonyms().get(lemma, ()) for lemma in said)) if kind == "action" else said
         drawn = (lemma for lemma in generator.choices(vocabulary, k=ATTEMPTS) if lemma not in true)
         if word := next(filter(None, (inflect(lemma, span.form) for lemma in drawn)), None):
-            swaps.append(Swap(sample.clip, caption, caption[: span.start] + word + caption[span.end :]))
+            text = caption[: span.start] + word + caption[span.end :]
+            swaps.append(Swap(sample.clip, caption, text, span.lemma))
     return swaps
 
 

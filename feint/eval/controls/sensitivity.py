@@ -9,6 +9,7 @@ from feint.data.annotations.ids import video_key
 from feint.eval.bootstrap import Bootstrap
 from feint.eval.controls.random_swaps import KINDS, swapped_captions
 from feint.eval.figures import Figures
+from feint.eval.groups import commonest, recalls
 from feint.eval.ranks import as_array
 from feint.records import Clip, Sample
 
@@ -43,7 +44,11 @@ class Swaps:
         """The mean change. Rescaling a model moves that, but neither `effect` nor `not_lower`."""
         figures: Figures = {side: {} for side in changes}
         for kind, swaps in self.kinds.items():
-            bootstrap = Bootstrap([video_key(swap.clip.video) for swap in swaps])
+            videos = np.array([video_key(swap.clip.video) for swap in swaps])
+            bootstrap = Bootstrap(videos)
+            if kind == "action" and "video" in changes:
+                verbs = commonest([swap.lemma for swap in swaps], videos)
+                figures["verbs"] = recalls(verbs, changes["video"][kind] < 0)
             for side in changes:
                 values = changes[side][kind].astype(np.float64)
                 figures[side][kind] = {

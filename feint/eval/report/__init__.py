@@ -1,6 +1,6 @@
 """report.html: one file that needs no network and runs no script."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -10,19 +10,37 @@ from markupsafe import Markup
 
 from feint.eval import table
 from feint.eval.figures import Figures, look_up
+from feint.eval.report.advice import next_steps, weakest_first
+from feint.eval.report.answers import Training, answers
 from feint.eval.report.cases import find_cases
 from feint.eval.report.charts import histogram, line_chart, read_curves
+from feint.eval.report.panels import Panel
 from feint.eval.results import Results, SetResult
-from feint.eval.verdict import cautions, findings
+from feint.eval.verdict import abilities
 from feint.files import write_text
 from feint.pages import render
+from feint.progress import counted
 
 # These stay apart for colour-blind readers, on light and dark grounds.
 COLOURS = ("#e08a2e", "#3b76e8", "#1fa385", "#c565b0", "#8a6fdf", "#8c9a2b")
+CURVES = {
+    "loss": "Training loss",
+    "loss/in_batch": "Loss against other clips’ captions",
+    "loss/negatives": "Loss against the negatives",
+    "validation/rcad_r1": "Validation: caption beats its negatives, %",
+    "validation/score": "Validation: the score that picks the checkpoint",
+    "validation/t2v_r1": "Validation: text to video, R@1",
+    "validation/v2t_r1": "Validation: video to text, R@1",
+}
 
 
 def write_report(
-    path: Path, results: Results, curves: Mapping[str, Path] | None = None, title: str = "Evaluation"
+    path: Path,
+    results: Results,
+    curves: Mapping[str, Path] | None = None,
+    title: str = "Evaluation",
+    training: Training | None = None,
+    panels: Sequence[Panel] = (),
 ) -> None:
     """Write the report.
 
@@ -31,6 +49,8 @@ def write_report(
         results: From `evaluate`. It may hold no sets, if there are curves to show.
         curves: By model label, a CSV log with `step`, `loss`, `loss/*` and `validation/*` columns.
         title: The page's heading.
+        training: The run behind the last model, which makes the advice exact.
+        panels: Further cards.
     """
     logs = {label: read_curves(log) for label, log in (curves or {}).items()}
     sets = results.sets.values()
@@ -42,9 +62,13 @@ def write_report(
     colours = dict(zip(dict.fromkeys(labels), cycle(COLOURS), strict=False))
     columns = dict.fromkeys(column for log in logs.values() for column in log)
     charts = {
-        column: line_chart({colours[label]: log[column] for label, log in logs.items() if column in log})
+        CURVES.get(column, column): line_chart(
+            {colours[label]: log[column] for label, log in logs.items() if column in log}
+        )
         for column in sorted(columns)
     }
+    answered = answers(results.figures, training)
+    validation = [*logs.values()][-1].get("validation/score", []) if logs else []
     page = render(
         "report.html",
         title=title,
@@ -52,20 +76,25 @@ def write_report(
         sets=[_view(name, result, colours) for name, result in results.sets.items()],
         curves=charts,
         trained=list(logs),
+        answers=answered,
+        steps=next_steps(results.figures, answered, training, validation),
+        training=training,
+        panels=panels,
         look_up=look_up,
+        counted=counted,
     )
     write_text(path, page)
 
 
 def _view(name: str, result: SetResult, colours: Mapping[str, str]) -> dict[str, Any]:
     models = result.figures
+    *_, last = models
     return {
         "name": name,
         "models": models,
         "first": next(iter(models.values())),
-        "findings": findings(models),
-        "cautions": list(cautions(models)),
-        "headings": table.headings(models),
+        "abilities": abilities(last, models[last]),
+        "actions": weakest_first(models),
         "sections": table.sections(models),
         "sensitivity": _sensitivity(result, colours),
         "cases": find_cases(result),

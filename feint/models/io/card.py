@@ -39,9 +39,7 @@ _USE = {
 }
 
 
-def write_card(
-    folder: Path, model: VideoTextEncoder, facts: Mapping[str, Any], earlier: Path | None = None
-) -> None:
+def write_card(folder: Path, model: VideoTextEncoder, facts: Mapping[str, Any], earlier: Path) -> None:
     """Write the card, and the same facts as JSON. What a person added to the card in `earlier` is kept."""
     known = {
         "family": getattr(model, "family", type(model).__name__),
@@ -50,7 +48,7 @@ def write_card(
         "trained_videos": None if model.trained_on is None else len(model.trained_on),
         "data": (facts.get("recipe") or {}).get("data"),
     }
-    _write(folder, known | dict(facts), earlier or folder)
+    _write(folder, known | dict(facts), earlier)
 
 
 def write_scores(folder: Path, scores: Mapping[str, Mapping[str, Any]]) -> None:
