@@ -83,8 +83,9 @@ def search(
     check_output(json, HITS, inputs=[index, html])
     check_output(html, html_page("search", "feint search"), overwrite=overwrite, inputs=[index])
     from feint.search.index import Index
+    from feint.search.whereabouts import located
 
-    opened = Index.read(index)
+    opened = located(Index.read(index), index)
     from feint.search import queries
 
     hits = queries.search(opened, queries.model_of(opened, model, trust_model), text, top)
