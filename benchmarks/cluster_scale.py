@@ -16,7 +16,7 @@ from feint.config.data import DataConfig
 from feint.data.sampler import Sampler
 from feint.data.shards.dataset import Dataset
 from feint.data.shards.writer import FORMAT_VERSION, MANIFEST
-from feint.data.splits import split_dataset
+from feint.data.splits import split_clips
 from feint.files import write_json
 
 CLIPS_PER_SHARD = 256
@@ -33,8 +33,9 @@ def simulate(folder: Path, samples: int) -> None:
         (shard := folder / f"clips-{len(shards):06d}.tar").touch()
         count = min(CLIPS_PER_SHARD, samples - first)
         shards.append({"file": shard.name, "samples": count, "bytes": 0, "sha256": "0" * 64})
-    clips = {"index": {"file": path.name, "bytes": path.stat().st_size}, "shards": shards}
-    write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, "clips": clips, "negatives": {}})
+    clips = {"index": {"file": path.name, "bytes": path.stat().st_size, "sha256": "0" * 64}, "shards": shards}
+    head = {"format_version": FORMAT_VERSION, "digest": "", "settings": {}, "counts": {}, "left_out": []}
+    write_json(folder / MANIFEST, head | {"clips": clips, "negatives": {}})
 
 
 def measure(folder: Path) -> None:
@@ -51,7 +52,7 @@ def measure(folder: Path) -> None:
     report(f"open {len(dataset):,} samples")
     dataset.verify()
     report(f"check {dataset.shard_count:,} shards' sizes")
-    splits = split_dataset(dataset, DataConfig())
+    splits = split_clips(dataset.index(), DataConfig(), {}, None)
     report("split by video")
     sampler = Sampler(splits.train, dataset.shard_starts, BATCH, window=64, seed=0)
     sampler.batch(1_000_000)

@@ -25,6 +25,7 @@ from feint.eval.bootstrap import Bootstrap, Estimate
 from feint.eval.ranks import retrieval_rankings
 from feint.models.encoder import unit
 from feint.pipeline import stages
+from feint.pipeline.run import Run
 from feint.train import fit
 from feint.train.checkpoint.folder import Checkpoints
 from feint.train.data.feature_cache import fill_caches
@@ -68,7 +69,7 @@ class Fold:
 
     @torch.no_grad()
     def __init__(self, source: Path, recipe: Recipe, model: feint.VideoTextEncoder) -> None:
-        stages.prepare_clips(recipe)
+        stages.prepare_clips(Run(recipe))
         examples = make_plan(recipe, model).batcher.examples
         numbers = np.arange(len(examples.dataset))
         fill_caches(replace(examples, text_cache=None), model, numbers)
@@ -146,7 +147,7 @@ def main(source: Path, work: Path) -> None:
             out = work / "runs" / f"{method}-{1 - tested}-{seed}"
             recipe = replace(recipes[1 - tested], out=out, train=train, negatives=negatives)
             model.load_state_dict(model.state_dict() | start)
-            stages.write_negatives(recipe)
+            stages.write_negatives(Run(recipe))
             fit.train(recipe, model)
             load_trained(model, Checkpoints(out).kept())
             results[method][tested].append(folds[tested].outcomes(model.eval()))

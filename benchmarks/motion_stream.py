@@ -28,8 +28,9 @@ from feint.eval.evaluation import evaluate
 from feint.models.encoder import unit
 from feint.models.flow_stream import FlowBranch, clip_fields
 from feint.pipeline.demo import demo_recipe
-from feint.pipeline.results import export_run
-from feint.pipeline.run import train
+from feint.pipeline.run import Run
+from feint.pipeline.stages import export_run
+from feint.pipeline.workflow import train
 from feint.tools.loop import minimise
 from feint.train.data.examples import Examples
 
@@ -41,7 +42,7 @@ def demo(folder: Path, steps: int, scratch: Path) -> None:
     recipes = {"plain": plain, "flow": replace(plain, out=scratch / "flow", model=f"flow:{plain.model}")}
     for recipe in recipes.values():
         train(replace(recipe, train=replace(recipe.train, checkpoint_every=steps)))
-        export_run(recipe)
+        export_run(Run(recipe))
     models = {name: recipe.out / "model" for name, recipe in recipes.items()}
     results = evaluate(models, {"actions": open_clips(folder / "test.jsonl", folder / "clips")})
     for name in models:

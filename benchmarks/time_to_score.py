@@ -20,6 +20,7 @@ import feint
 from benchmarks.gain_study import BALANCED, MODEL, fold_recipe
 from feint.data.features import FeatureCache
 from feint.pipeline import stages
+from feint.pipeline.run import Run
 from feint.train import fit
 from feint.train.data.feature_cache import fill_caches
 from feint.train.module import Finetuning
@@ -67,8 +68,8 @@ def main(source: Path, work: Path) -> None:
         recipe = replace(
             fold, out=work / "runs" / f"timed-{name}", data=data, train=train, negatives=BALANCED
         )
-        stages.prepare_clips(recipe)
-        stages.write_negatives(recipe)
+        stages.prepare_clips(Run(recipe))
+        stages.write_negatives(Run(recipe))
         plan = make_plan(recipe, make_trainable(feint.load(MODEL), train))
         scores = {int(step): row["validation/score"] for step, row in fit.train(recipe).validation.items()}
         target = target or max(scores.values())

@@ -12,12 +12,12 @@ from feint.config.data import DataConfig, PrepareConfig
 from feint.config.recipe import Recipe
 from feint.config.train import TrainConfig
 from feint.data.rendered import random_scenes
-from feint.data.shards.clip_writer import ClipWriter, jpeg_frames, stored_settings
+from feint.data.shards.clip_writer import ClipPlan, ClipWriter, jpeg_frames
 from feint.data.shards.corpus import CorpusWriter
 from feint.models.io.folder import save
 from feint.negatives.corpus import corpus_name, identity
 from feint.pipeline.demo import model_of_words
-from feint.records import WHOLE, Clip, Negative, Sample
+from feint.records import Clip, Negative, Sample
 from feint.train.fit import train
 from feint.train.logging.history import csv_path
 from feint.train.logging.throughput import FIGURES
@@ -35,9 +35,13 @@ def write_dataset(recipe, scenes, frames, size):
         noisy = np.clip(pixels + random.normal(0, NOISE_LEVELS, pixels.shape), 0, 255).astype(np.uint8)
         return Sample(Clip(str(number)), (scene.caption,)), jpeg_frames(settings.quality, list(noisy))
 
-    clips = ClipWriter(Path(recipe.dataset), "rendered clips", ["rendered"], settings)
-    samples = (stored(*pair) for pair in enumerate(scenes))
-    dataset = clips.complete(lambda: clips.write(0, samples), WHOLE, False, stored_settings(settings))
+    class Rendered(ClipPlan):
+        digests = ("rendered",)
+
+        def write(self, writer, part):
+            writer.write(0, (stored(*pair) for pair in enumerate(scenes)))
+
+    dataset = ClipWriter(Path(recipe.dataset), Rendered("rendered clips", settings, None)).complete()
     corpus = CorpusWriter(dataset, corpus_name(recipe.negatives), identity(recipe.negatives))
     texts = [[f"{text}{end}" for text in scene.counterfactuals for end in ("", " wall")] for scene in scenes]
     corpus.write(0, [[[Negative(text, 0, 1, "action", "mask", 0.9) for text in own]] for own in texts], {})

@@ -5,11 +5,11 @@ A lone process passes through all of this without importing torch.
 
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from ipaddress import ip_address
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from feint.config.launcher import launched_part, local_rank
 from feint.config.train import TrainConfig
@@ -85,9 +85,9 @@ def in_step() -> Iterator[None]:
     try:
         yield
     except (InputError, OSError) as error:
-        gathered(str(error))
+        gathered(str(error) or repr(error))
         raise
-    for problem in filter(None, gathered(None)):
+    if problem := max(gathered("")):
         raise InputError(problem)
 
 
@@ -100,6 +100,13 @@ def gathered(mine: Value) -> list[Value]:
     values = [mine] * distributed.get_world_size()
     distributed.all_gather_object(values, mine, group=_control)
     return values
+
+
+def from_first(work: Callable[[], Value]) -> Value:
+    """What the first rank alone finds or does, on every rank."""
+    with in_step():
+        result = work() if is_first() or not is_joined() else None
+    return cast(Value, gathered(result)[0])
 
 
 def merged(mine: dict[Key, Value], part: Part) -> dict[Key, Value]:

@@ -31,15 +31,22 @@ class Kind:
     suffixes: tuple[str, ...] = ()
     """The formats that a file's name may promise."""
     marker: str | None = None
-    """For a folder: a glob that some file in it matches."""
+    """For a folder: globs, parted by |, one of which a file in it matches."""
     members: str = ""
     """For a folder: a pattern for the names that feint writes. All else in it is the user's, and is kept."""
+    shares_folder: bool = False
+    """Whether it may be written into a folder that holds other things, its inputs too."""
     disposable: bool = False
     """Whether an earlier one is replaced without --overwrite."""
 
     def recognises(self, path: Path) -> bool:
-        files = path.glob(self.marker) if self.marker else [path]
+        files = (
+            [file for name in self.marker.split("|") for file in path.glob(name)] if self.marker else [path]
+        )
         return any(file.is_file() and re.search(self.signature, _ends(file)) for file in files)
+
+    def owns(self, name: str) -> bool:
+        return re.fullmatch(self.members, name) is not None
 
 
 def json_figures(*keys: str) -> Kind:
@@ -82,27 +89,33 @@ def check_output(
     target = path.resolve()
     restore(target)
     for source in (Path(source).resolve() for source in inputs if source):
-        if source == target:
+        if source == target and not kind.shares_folder:
             raise InputError(
                 f"{path} is named twice, and writing it would lose the other. Choose another name."
             )
-        if target in source.parents and _is_member(source.relative_to(target).parts[0], kind):
+        if target in source.parents and kind.owns(source.relative_to(target).parts[0]):
             raise InputError(
                 f"Writing {path} would replace {source}, which is an input. Choose another name."
             )
     if not kind.marker and target.is_dir():
         raise InputError(f"{path} is a folder. Give the name of a file to write.")
-    if FORMAT_SUFFIXES.fullmatch(path.suffix) and path.suffix.lower() not in kind.suffixes:
+    if (
+        FORMAT_SUFFIXES.fullmatch(path.suffix)
+        and not target.is_dir()
+        and path.suffix.lower() not in kind.suffixes
+    ):
         ending = f"a name that ends in {' or '.join(kind.suffixes)}" if kind.suffixes else "another name"
         what = "a folder" if kind.marker else f"not a {path.suffix} file"
         raise InputError(f"Cannot write {path}: the output is {what}. Choose {ending}.")
-    nearest = next(parent for parent in target.parents if parent.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+    places = [*([target] if kind.shares_folder and target.is_dir() else []), *target.parents]
+    nearest = next(place for place in places if place.exists())
+    if not nearest.is_dir() or not (os.access(nearest, os.W_OK) or kind.recognises(target)):
         raise InputError(f"Cannot write {path}: {nearest} is not a folder open to you. Choose another place.")
-    if not target.exists() or _is_empty(target, kind):
+    if not (taken := _in_the_way(path, kind)):
         return
     if not kind.recognises(target):
-        raise InputError(f"{path} is not {kind.name}, so it is not replaced. Choose another name.")
+        what = "" if taken == path else "part of "
+        raise InputError(f"{taken} is not {what}{kind.name}, so it is not replaced. Choose another name.")
     if not (overwrite or kind.disposable):
         raise InputError(f"{path} already exists. Choose another name, or pass --overwrite.")
 
@@ -122,7 +135,7 @@ def replacing(path: Path, kind: Kind) -> Iterator[Path]:
         yield temporary
         for entry in target.iterdir() if kind.marker and target.is_dir() else ():
             kept = temporary / entry.name
-            if _is_member(entry.name, kind) or kept.exists():
+            if kind.owns(entry.name) or kept.exists():
                 continue
             if entry.is_dir() and not entry.is_symlink():
                 shutil.copytree(entry, kept, symlinks=True)
@@ -130,14 +143,14 @@ def replacing(path: Path, kind: Kind) -> Iterator[Path]:
                 shutil.copy2(entry, kept, follow_symlinks=False)
 
 
-def _is_member(name: str, kind: Kind) -> bool:
-    return re.fullmatch(kind.members, name) is not None
-
-
-def _is_empty(path: Path, kind: Kind) -> bool:
-    if kind.marker:
-        return path.is_dir() and not any(path.iterdir())
-    return path.is_file() and not path.stat().st_size
+def _in_the_way(path: Path, kind: Kind) -> Path | None:
+    """What writing would replace. An empty file or folder holds nothing to lose."""
+    if not path.is_dir():
+        is_empty = not kind.marker and path.is_file() and not path.stat().st_size
+        return path if path.exists() and not is_empty else None
+    if kind.shares_folder:
+        return next((entry for entry in sorted(path.iterdir()) if kind.owns(entry.name)), None)
+    return path if any(path.iterdir()) else None
 
 
 def _ends(path: Path) -> bytes:

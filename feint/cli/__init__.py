@@ -4,6 +4,8 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout, suppress
+from typing import Any, TextIO
 
 from feint.cli.arguments import Command, bind, summary
 from feint.device import enough_memory, release
@@ -57,28 +59,59 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a caption must not crash an ASCII terminal
     try:
-        if name in HELP or (tool and " " not in name):
-            print(_overview(tool or list(COMMANDS)))
-        elif name == "--version":
-            from importlib.metadata import version
-
-            print(version("feint"))
-        elif name in COMMANDS:
-            with enough_memory(f"`feint {name}`"):
-                bind(_command(name), f"feint {name}", arguments)()
-        else:
-            raise InputError(f"Unknown command {name}. {suggestion(name, tool or COMMANDS)}")
-    except BrokenPipeError:
+        with redirect_stdout(_Stdout(sys.stdout)):
+            _dispatch(name, arguments, tool)
+            sys.stdout.flush()
+    except _StdoutClosed:
         # The reader has gone, as after `| head`; the flush at exit must not complain again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, OSError) as error:
-        note(f"feint: {error}")
+        with suppress(BrokenPipeError):
+            note(f"feint: {error}")
         return 2
     except KeyboardInterrupt:
         return 130
     finally:
         release()
     return 0
+
+
+def _dispatch(name: str, arguments: list[str], tool: list[str]) -> None:
+    if name in HELP or (tool and " " not in name):
+        print(_overview(tool or list(COMMANDS)))
+    elif name == "--version":
+        from importlib.metadata import version
+
+        print(version("feint"))
+    elif name in COMMANDS:
+        with enough_memory(f"`feint {name}`"):
+            bind(_command(name), f"feint {name}", arguments)()
+    else:
+        raise InputError(f"Unknown command {name}. {suggestion(name, tool or COMMANDS)}")
+
+
+class _StdoutClosed(BaseException):
+    """Unlike any other broken pipe, this is no failure."""
+
+
+class _Stdout:
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+    def write(self, text: str) -> int:
+        try:
+            return self.stream.write(text)
+        except BrokenPipeError:
+            raise _StdoutClosed from None
+
+    def flush(self) -> None:
+        try:
+            self.stream.flush()
+        except BrokenPipeError:
+            raise _StdoutClosed from None
 
 
 def run() -> int:

@@ -31,7 +31,7 @@ def submit(recipe: str, *, dry_run: bool = False, overwrite: bool = False, **ove
     Args:
         recipe: A YAML file, or a shipped recipe. Its cluster section says where and for how long.
         dry_run: Print the job scripts, and neither write nor submit anything.
-        overwrite: Discard the run that the folder holds, and start again.
+        overwrite: Start again. The run that the folder holds stays until the new one is whole.
     """
     loaded = load_recipe(recipe, overrides)
     from feint.pipeline.slurm.scripts import job_scripts, listing, slurm_folder

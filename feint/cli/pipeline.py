@@ -5,6 +5,7 @@ from pathlib import Path
 from feint.config.data import PrepareConfig
 from feint.config.export import ExportConfig
 from feint.config.recipe import load_recipe
+from feint.config.tables import AnnotationConfig
 from feint.errors import InputError
 from feint.outputs import MODEL, check_output
 from feint.records import Part
@@ -31,14 +32,14 @@ def run(recipe: str, *, overwrite: bool = False, **overrides: str) -> None:
 
     Args:
         recipe: A YAML file, or a shipped recipe: msrvtt, vatex or xclip-cpu.
-        overwrite: Discard the run that the folder holds, and start again.
+        overwrite: Start again. The run that the folder holds stays until the new one is whole.
     """
     loaded = load_recipe(recipe, overrides)
     from feint.distributed import is_first
     from feint.eval.table import print_table
-    from feint.pipeline import run
+    from feint.pipeline import workflow
 
-    figures = run.run(loaded, overwrite)
+    figures = workflow.run(loaded, overwrite)
     if is_first():
         print_table(figures)
         print(f"Model: {loaded.out / 'model'}\nReport: {loaded.out / 'report.html'}")
@@ -49,14 +50,14 @@ def train(recipe: str, *, overwrite: bool = False, **overrides: str) -> None:
 
     Args:
         recipe: A YAML file, or a shipped recipe: msrvtt, vatex or xclip-cpu.
-        overwrite: Discard the run that the folder holds, and start again.
+        overwrite: Start again. The run that the folder holds stays until the new one is whole.
     """
     loaded = load_recipe(recipe, overrides)
     from feint.distributed import is_first
-    from feint.pipeline import run
+    from feint.pipeline import workflow
     from feint.train.checkpoint.folder import Checkpoints
 
-    run.train(loaded, overwrite)
+    workflow.train(loaded, overwrite)
     if is_first():
         print(Checkpoints(loaded.out).kept(loaded.train.keep))
 
@@ -70,6 +71,7 @@ def prepare(
     part: str = "0/1",
     overwrite: bool = False,
     settings: PrepareConfig,
+    reading: AnnotationConfig,
 ) -> None:
     """Decode captioned videos once, into WebDataset shards.
 
@@ -83,10 +85,12 @@ def prepare(
         overwrite: Replace a dataset that was made from other inputs.
     """
     from feint.data.annotations.ids import read_ids
-    from feint.pipeline.stages import prepare_source
+    from feint.data.shards.clip_writer import ClipWriter
+    from feint.data.shards.prepare import plan_clips
 
-    keys = read_ids(ids) if ids else None
-    dataset = prepare_source(annotations, videos, out, settings, Part.parse(part), overwrite, keys)
+    share = Part.parse(part)
+    plan = plan_clips(annotations, videos, settings, read_ids(ids) if ids else None, reading)
+    dataset = ClipWriter(out, plan).complete(share, overwrite)
     if dataset is None:
         print(f"{out}: part {part} is written; the dataset is complete once the others are.")
     else:
@@ -106,7 +110,7 @@ def export(
         trust_model: Let the model import the custom encoder class that it names.
     """
     check_output(out, MODEL, overwrite=overwrite, inputs=[checkpoint])
-    from feint.pipeline.results import export_model
+    from feint.pipeline.export import export_model
 
     export_model(checkpoint, out.resolve(), settings, trust_model)
     print(out)

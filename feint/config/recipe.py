@@ -1,8 +1,10 @@
 """A recipe: everything about one run, read from YAML and overridden from the command line."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, get_args
 
@@ -126,18 +128,35 @@ def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
             }
         if not isinstance(value, str) or value in ("", "null", "~") or "://" in value:
             return value
-        if only_existing and value.startswith(("flow:", "internvideo:")):
-            wrapper, _, name = value.partition(":")
-            return f"{wrapper}:{anchor(name, True)}"
+        if only_existing and (wrapper := unwrapped(value)[0]):
+            return wrapper + anchor(value.removeprefix(wrapper), True)
         path = folder / Path(value).expanduser()
         return value if only_existing and not path.exists() else str(path.resolve())
 
-    for key, _, setting in leaf_fields(Recipe):
+    for key, is_path in path_settings().items():
         *sections, name = key.split(".")
         level: Any = values
         for section in sections:
             level = level.get(section) if isinstance(level, dict) else None
-        is_path = Path in (setting.type, *get_args(setting.type)) or key == "data.dataset"
-        if isinstance(level, dict) and name in level and (is_path or name.endswith(("model", "teacher"))):
+        if isinstance(level, dict) and name in level:
             level[name] = anchor(level[name], only_existing=not is_path)
     return values
+
+
+@cache
+def path_settings() -> dict[str, bool]:
+    """The keys that may name a file or folder, and whether they always do: a model may have a hub name."""
+    found = {}
+    for key, _, setting in leaf_fields(Recipe):
+        kinds = (setting.type, *get_args(setting.type))
+        is_path = Path in kinds or key == "data.dataset"
+        if is_path or (str in kinds and key.endswith(("model", "teacher", "encoder"))):
+            found[key] = is_path
+    return found
+
+
+def unwrapped(model: str) -> tuple[str, str]:
+    """A model's prefixes, such as `flow:`, and the name or path that follows them."""
+    prefixes = re.match(r"(flow:|internvideo:)*", model)
+    assert prefixes
+    return prefixes[0], model[prefixes.end() :]

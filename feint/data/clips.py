@@ -6,16 +6,27 @@ from pathlib import Path
 
 import numpy as np
 
-from feint.config.data import videos_folder
+from feint.config.data import DataConfig, videos_folder
 from feint.config.tables import AS_FOUND, AnnotationConfig
 from feint.data.annotations.ids import read_ids, split_suffix, video_key
 from feint.data.annotations.labels import with_class_questions
 from feint.data.annotations.reader import group_by_clip, read_annotations
+from feint.data.identity import (
+    describe_unmatched,
+    hashes_in,
+    listed_annotations,
+    listed_rows,
+    one_id_per_video,
+    spellings,
+)
 from feint.data.shards.dataset import Dataset
 from feint.data.shards.writer import MANIFEST
 from feint.data.video.decoding import decode_clips
 from feint.data.video.folder import VideoFolder
 from feint.errors import InputError
+from feint.files import digest, text_hash
+from feint.fingerprints import content_digest
+from feint.progress import note
 from feint.records import Sample, Unreadable
 
 
@@ -36,12 +47,25 @@ class Clips(ABC):
     def source(self, index: int) -> object:
         """Equal for samples whose frames are the same, across sets."""
 
+    @abstractmethod
+    def video_hashes(self, index: int) -> list[int]:
+        """All that a dataset or a model may know a sample's video by."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Changes whenever the samples or their footage do, and not when they move."""
+
+    def all_video_hashes(self) -> np.ndarray:
+        return np.array(
+            [one for index in range(len(self.samples)) for one in self.video_hashes(index)], np.int64
+        )
+
 
 class FolderClips(Clips):
-    def __init__(self, samples: list[Sample], videos: Path) -> None:
-        folder = VideoFolder(videos)
+    def __init__(self, samples: list[Sample], videos: Path | VideoFolder) -> None:
+        self.folder = videos if isinstance(videos, VideoFolder) else VideoFolder(videos)
         self.samples = samples
-        self.paths = [folder.find(sample.clip.video) for sample in samples]
+        self.paths = [self.folder.find(sample.clip.video) for sample in samples]
 
     def frames(
         self, indices: Iterable[int], count: int, short_side: int | None = None
@@ -53,6 +77,15 @@ class FolderClips(Clips):
     def source(self, index: int) -> object:
         clip = self.samples[index].clip
         return self.paths[index], video_key(clip.video), clip.start, clip.end
+
+    def video_hashes(self, index: int) -> list[int]:
+        return list(map(text_hash, spellings(self.samples[index].clip.video, self.folder)))
+
+    def fingerprint(self) -> str:
+        found = [path is not None for path in self.paths]
+        return digest(
+            [self.samples, self.left_out, found, content_digest(dict.fromkeys(filter(None, self.paths)))]
+        )
 
 
 class DatasetClips(Clips):
@@ -67,6 +100,14 @@ class DatasetClips(Clips):
 
     def source(self, index: int) -> object:
         return self.dataset.digest, self.numbers[index]
+
+    def video_hashes(self, index: int) -> list[int]:
+        number = self.numbers[index]
+        return hashes_in(self.dataset.index()[number : number + 1]).tolist()
+
+    def fingerprint(self) -> str:
+        self.dataset.verify(contents=True)
+        return digest([self.dataset.digest, list(self.numbers), self.left_out])
 
 
 def is_dataset(source: str | Path) -> bool:
@@ -85,27 +126,34 @@ def open_clips(
 ) -> Clips:
     """The clips of a dataset or an annotation file, or those of them that the file `ids` lists."""
     keys = read_ids(ids) if ids else None
-
-    def listed(video: str) -> bool:
-        return keys is None or video_key(video) in keys
-
     clips: Clips
     if is_dataset(source):
-        dataset = Dataset(source)
-        numbers = [n for n in range(len(dataset)) if keys is None or listed(dataset.sample(n).clip.video)]
-        clips = DatasetClips(
-            dataset, numbers, sum(listed(entry["video"]) for entry in dataset.manifest["left_out"])
-        )
+        dataset, unmatched = Dataset(source), list[str]()
+        numbers, left_out = np.arange(len(dataset)), len(dataset.manifest["left_out"])
+        if keys is not None:
+            chosen, unmatched = listed_rows(dataset.index(), keys, None)
+            numbers, left_out = numbers[chosen], len(unmatched)
+        clips = DatasetClips(dataset, numbers.tolist(), left_out)
     else:
-        read = with_class_questions(group_by_clip(read_annotations(Path(source), reading)))
-        samples = [sample for sample in read if listed(sample.clip.video)]
+        rows = read_annotations(Path(source), reading)
         if (videos := videos_folder(source, videos)) is None:
             raise InputError(f"{source} names videos, so say where they are with --videos DIR.")
-        clips = FolderClips(samples, videos)
+        rows = one_id_per_video(rows, folder := VideoFolder(videos))
+        samples = list(with_class_questions(group_by_clip(rows)))
+        listed, unmatched = (rows, []) if keys is None else listed_annotations(rows, keys, folder)
+        kept = {video_key(row.clip.video) for row in listed}
+        clips = FolderClips([sample for sample in samples if video_key(sample.clip.video) in kept], folder)
+        clips.left_out = len(unmatched)
     if not clips.samples:
         raise InputError(f"None of the ids in {ids} is among the videos of {source}.")
-    if keys is not None:
-        clips.left_out = max(
-            clips.left_out, len(keys - {video_key(sample.clip.video) for sample in clips.samples})
-        )
+    if unmatched:
+        note(describe_unmatched(unmatched, len(keys or ()), source))
     return clips
+
+
+def open_test_sets(data: DataConfig) -> dict[str, Clips]:
+    """Those that a recipe names."""
+    return {
+        name: open_clips(source, data.videos, data.test_ids.get(name), data)
+        for name, source in data.test.items()
+    }

@@ -155,8 +155,11 @@ def _score(
     protocol = describe_set(benchmark.samples, test.missing, test.clips.left_out)
     protocol |= describe_retrieval(benchmark.own_clip_only, benchmark.published)
     protocol |= {"language_model": config.language_model, "text_encoder": config.text_encoder}
+    hashes = [
+        test.clips.video_hashes(n) for n, one in enumerate(test.clips.samples) if one.clip in test.sources
+    ]
     for label, model in models.items():
-        seen = describe_model(benchmark.samples, model.preprocessing.frames, model.trained_on)
+        seen = describe_model(hashes, model.preprocessing.frames, model.trained_on)
         figures[label]["protocol"] = protocol | seen
 
     changes = {label: result.changes for label, result in scored.items()}

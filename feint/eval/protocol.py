@@ -46,12 +46,17 @@ def describe_retrieval(own_clip_only: bool, published: str) -> Figures:
     return {"right_answers": f"only the caption's own clip, as in {whose}"}
 
 
-def describe_model(found: Sequence[Sample], frames: int, trained_on: Collection[str] | None) -> Figures:
-    """How a model saw the clips. `overlap` counts those whose video it was trained on, if that is known."""
-    seen = {video_key(video) for video in trained_on or ()}
-    keys = (video_key(sample.clip.video) for sample in found)
+def describe_model(
+    videos: Sequence[Sequence[int]], frames: int, trained_on: Collection[str] | None
+) -> Figures:
+    """How a model saw the clips. `overlap` counts those whose video it was trained on, if that is known.
+
+    Args:
+        videos: For each clip, the hashes that its video may be known by.
+    """
     # Runs record hashes, so that a shared model does not name its training files.
-    overlap = sum(key in seen or str(text_hash(key)) in seen for key in keys)
+    seen = {*(trained_on or ()), *(str(text_hash(video_key(video))) for video in trained_on or ())}
+    overlap = sum(not seen.isdisjoint(map(str, hashes)) for hashes in videos)
     return {
         "frames": frames,
         "overlap": None if trained_on is None else overlap,

@@ -1,35 +1,32 @@
-"""Finding what would fail before a job waits in a queue. Nothing is written to the run's folder."""
+"""Would this recipe fail? One list of checks, which `check` prints and every run passes before it starts."""
 
-import os
+import copy
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Literal, NamedTuple
-
-import numpy as np
-import torch
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from feint.config.cluster import ClusterConfig
 from feint.config.recipe import Recipe
-from feint.data.clips import FolderClips, open_clips
-from feint.data.shards.dataset import Dataset
+from feint.data.clips import Clips, FolderClips, open_clips
+from feint.data.identity import distinct, rows_of
 from feint.data.shards.store import open_store
-from feint.data.splits import split_dataset, videos_of_test_set
+from feint.data.splits import Splits, split_clips
+from feint.device import card_count, using
+from feint.distributed import is_joined
 from feint.errors import InputError
-from feint.hub import hub_file, is_cached
-from feint.models.io.loading import load
-from feint.negatives.corpus import corpus_name
-from feint.negatives.preflight import preflight
-from feint.pipeline.estimates import Footprint, footprint
+from feint.hub import hub_file, is_cached, model_folder
+from feint.pipeline.run import Run
 from feint.pipeline.slurm.submit import tried_scripts
-from feint.pipeline.stages import check_run_folder, has_negatives
+from feint.pipeline.stages import has_negatives
 from feint.pipeline.survey import Survey, survey
-from feint.train.checkpoint.folder import Checkpoints
-from feint.train.objectives import make_objective
-from feint.train.plan import step_count
+from feint.train.checkpoint.resume import corpus_of, id_folder, tested_videos
 from feint.train.requirements import require_installed
-from feint.train.weights import make_trainable
+
+if TYPE_CHECKING:
+    from feint.models.encoder import VideoTextEncoder
+    from feint.pipeline.estimates import Footprint
 
 Status = Literal["ok", "warning", "problem"]
 Remarks = Iterator[tuple[Status, str]]
@@ -41,158 +38,229 @@ class Finding(NamedTuple):
     text: str
 
 
+def preflight(run: Run, here: bool = True) -> None:
+    """Raise the first problem, so that a mistake costs seconds, and fetch all that a job will need."""
+    for topic in Checklist(run, here, fetch=True).checks:
+        for status, text in topic():
+            if status == "problem":
+                raise InputError(text)
+
+
 def findings(recipe: Recipe) -> Iterator[Finding]:
-    """A problem ends only its own topic, so that one look finds them all."""
-    look = _Look(recipe)
-    topics: list[Callable[[], Remarks]] = [look.folder, look.extras, look.clips, look.steps, look.tests]
-    for topic in [*topics, look.negatives, look.model, look.devices, look.disk, look.cluster]:
-        try:
-            yield from (Finding(status, topic.__name__, text) for status, text in topic())
-        except (InputError, OSError) as error:
-            yield Finding("problem", topic.__name__, str(error))
+    """A problem ends only its own topic, so that one look finds them all. Nothing is written to the run."""
+    # A login node's own GPUs say nothing of a job's.
+    checklist = Checklist(Run(recipe), here=recipe.cluster == ClusterConfig(), fetch=False)
+    with using(recipe.train.accelerator):
+        for topic in [*checklist.checks, *checklist.estimates]:
+            try:
+                yield from (Finding(status, topic.__name__, text) for status, text in topic())
+            except (InputError, OSError) as error:
+                yield Finding("problem", topic.__name__, str(error))
 
 
-class _Look:
+class Checklist:
     """Later topics use what earlier ones found, and say nothing where that is missing."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        self.recipe, self.settings = recipe, recipe.train
-        self.ranks = recipe.train.devices * recipe.train.nodes
+    def __init__(self, run: Run, here: bool, fetch: bool) -> None:
+        self.run, self.here, self.fetch = run, here, fetch
+        self.settings = settings = run.asked.train
+        self.ranks = settings.devices * settings.nodes
+        self.is_started = self.is_finished = False
         self.found: Survey | None = None
-        self.trained_videos: np.ndarray | None = None
+        self.tested: dict[str, Clips] | None = None
+        self.splits: Splits | None = None
+        self.encoder: VideoTextEncoder | None = None
         self.sizes: Footprint | None = None
         self.candidates = 1
 
+    @property
+    def checks(self) -> list[Callable[[], Remarks]]:
+        data = [self.clips, self.tests, self.steps, self.overlap]
+        return [self.folder, self.extras, *data, self.negatives, self.model, self.devices]
+
+    @property
+    def estimates(self) -> list[Callable[[], Remarks]]:
+        """Only `check` makes these: a run is about to meet the real model, disk and scheduler."""
+        return [self.memory, self.disk, self.cluster]
+
     def folder(self) -> Remarks:
-        out = self.recipe.out
-        if not (nearest := _nearest(out)).is_dir() or not os.access(nearest, os.W_OK):
-            raise InputError(
-                f"{out} cannot be written: {nearest} is not a folder open to you. Choose another --out."
-            )
-        check_run_folder(self.recipe, overwrite=False)
-        progress = Checkpoints(out).progress()
-        yield (
-            "ok",
-            f"{out} is at step {progress.step} of {progress.steps}"
-            if progress
-            else f"{out} starts a new run",
-        )
+        self.run.check_folder()
+        if progress := self.run.progress:
+            self.is_started, self.is_finished = True, progress.finished
+        state = f"is at step {progress.step} of {progress.steps}" if progress else "starts a new run"
+        yield "ok", f"{self.run.home} {state}"
 
     def extras(self) -> Remarks:
-        require_installed(self.settings)
-        yield "ok", f"all that {self.settings.strategy} needs is installed"
+        if not self.is_finished:
+            require_installed(self.settings)
+            yield "ok", f"all that {self.settings.strategy} needs is installed"
 
     def clips(self) -> Remarks:
-        self.found = survey(self.recipe)
+        self.found = survey(self.run)
         yield "ok", self.found.summary
         if unreadable := self.found.unreadable:
-            yield "warning", f"{len(unreadable)} or more will be left out, such as {unreadable[0]}"
+            yield "warning", f"{len(unreadable)} or more are left out, such as {unreadable[0]}"
+
+    def tests(self) -> Remarks:
+        data, tested = self.run.asked.data, {}
+        for name, source in data.test.items():
+            try:
+                tested[name] = open_clips(source, data.videos, data.test_ids.get(name), data)
+                yield self._describe(f"data.test.{name}", tested[name])
+            except InputError as error:
+                yield "problem", str(error)
+        if len(tested) == len(data.test):
+            self.tested = self.run.named_test_sets = tested
+
+    def _describe(self, name: str, clips: Clips) -> tuple[Status, str]:
+        missing = clips.paths.count(None) if isinstance(clips, FolderClips) else 0
+        if isinstance(clips, FolderClips) and missing == len(clips.samples):
+            raise InputError(f"None of the videos of {name} is in {clips.folder.root}.")
+        if (split := self.run.asked.eval.split) and all(sample.split != split for sample in clips.samples):
+            raise InputError(
+                f"{name}: no clip is marked as {split}. Add a split column, or unset eval.split."
+            )
+        counts = f"{len(clips.samples) - missing:,} of {len(clips.samples) + clips.left_out:,}"
+        return "warning" if missing or clips.left_out else "ok", f"{name}: {counts} clips found"
 
     def steps(self) -> Remarks:
         if self.found is None:
             return
-        count, held_out = len(self.found), "before any are held out"
-        if self.found.columns is not None:
-            splits = split_dataset(self.found, self.recipe.data)  # type: ignore[arg-type]
-            self.trained_videos = self.found.columns["video"][splits.train]
-            count, held_out = len(splits.train), f"with {len(splits.validation):,} held out"
+        count, held_out, run = self.found.clips, "before any are held out", self.run
+        if self.found.index is not None:
+            if self.is_started and self.tested is not None and run.dataset_is_current:
+                self.splits = run.inputs.splits
+            else:
+                tested = tested_videos(self.tested or {})
+                self.splits = split_clips(self.found.index, run.asked.data, tested, id_folder(run.asked))
+            count, held_out = len(self.splits.train), f"with {len(self.splits.validation):,} held out"
+            yield from (("ok", f"left out: {n:,} clips {why}") for why, n in self.splits.left_out.items())
+            if self.splits.unmatched_ids:
+                yield "warning", self.splits.unmatched_ids
+        if self.is_finished:
+            return
+        from feint.train.plan import step_count
+
         batch = min(self.settings.batch_size, count)
         if batch < self.ranks:
             raise InputError(f"A batch of {batch} clips cannot be shared by {self.ranks} devices. Use fewer.")
         steps = step_count(self.settings, count)
         passes = steps / (count // batch)
-        yield (
-            "ok",
-            f"{steps:,} steps of {batch} clips: {passes:.3g} passes over {count:,}, {held_out}",
-        )
+        yield "ok", f"{steps:,} steps of {batch} clips: {passes:.3g} passes over {count:,}, {held_out}"
 
-    def tests(self) -> Remarks:
-        data = self.recipe.data
-        if not data.test:
-            yield "warning", "data.test names no set, so the report will rest on the validation clips"
-        for name, source in data.test.items():
-            clips = open_clips(source, data.videos, data.test_ids.get(name))
-            missing = clips.paths.count(None) if isinstance(clips, FolderClips) else 0
-            if missing == len(clips.samples):
-                raise InputError(f"None of the videos of data.test.{name} is in {data.videos}.")
-            expected = len(clips.samples) + clips.left_out
-            status: Status = "warning" if missing or clips.left_out else "ok"
-            yield status, f"{name}: {len(clips.samples) - missing:,} of {expected:,} clips found"
-            if self.trained_videos is not None and self.found is not None:
-                tested = videos_of_test_set(data, name)
-                if leaked := len(np.intersect1d(tested, self.trained_videos)):
-                    yield (
-                        "warning",
-                        f"{name}: {leaked:,} videos overlap the training clips, which inflates its scores",
-                    )
-                elif shared := len(np.intersect1d(tested, self.found.columns["video"])):
-                    yield (
-                        "ok",
-                        f"{name}: {shared:,} videos overlap the annotations, and will not be trained on",
-                    )
+    def overlap(self) -> Remarks:
+        if self.found is None or self.found.index is None or self.splits is None or self.tested is None:
+            return
+        index, trained, split = self.found.index, self.splits.train, self.run.asked.eval.split
+        if marked := self.run.marked_clips(index, trained):
+            yield self._describe(f"the rows marked {split or 'test'}", marked)
+        elif split and not self.tested:
+            raise InputError(
+                f"eval.split is {split}, but no clip is so marked. Add a split column, or unset it."
+            )
+        elif not self.tested:
+            yield "warning", "there is no test set, so the report will rest on the validation clips"
+        for name, hashes in tested_videos(self.tested).items():
+            shared = rows_of(index, hashes)
+            if leaked := len(distinct(index["video"][trained][shared[trained]])):
+                yield (
+                    "warning",
+                    f"{name}: {leaked:,} videos overlap the training clips, which inflates its scores",
+                )
+            elif count := len(distinct(index["video"][shared])):
+                yield "ok", f"{name}: {count:,} videos overlap the annotations, and will not be trained on"
 
     def negatives(self) -> Remarks:
-        settings, store = self.recipe.negatives, open_store(self.recipe.dataset)
-        if not make_objective(self.settings).uses_negatives:
+        if self.is_finished:
+            return
+        from feint.negatives.preflight import check_files, fetch_models, preflight
+
+        run, settings = self.run, self.run.asked.negatives
+        if (corpus := corpus_of(run.asked, run.progress if self.is_started else None)) is None:
             yield "ok", f"{self.settings.objective} uses none"
             return
         self.candidates += settings.count
-        if has_negatives(self.recipe):
-            Dataset(store.location).verify(name := corpus_name(settings))
-            yield "ok", f"the corpus {name} is complete"
+        if self.found and has_negatives(run, corpus):
+            yield "ok", f"the corpus {corpus} is complete"
             return
-        place = store.folder
-        preflight(settings)
-        for model in [settings.teacher, *[settings.model_name] * settings.runs_its_model]:
-            if not is_cached(model):
-                hub_file(model, "config.json")
-                yield (
-                    "warning",
-                    f"{model} is not cached: `feint submit` will download it",
-                )
+        place = open_store(run.recipe.dataset).folder
+        if self.fetch:  # a login node need not reach the chat server that the jobs will
+            (preflight if self.here else check_files)(settings)
+            fetch_models(settings)
+        else:
+            preflight(settings)
+            for model in [settings.teacher, *[settings.model_name] * settings.runs_its_model]:
+                if not is_cached(model):
+                    hub_file(model, "config.json")
+                    yield "warning", f"{model} is not cached: `feint submit` will download it"
         yield "ok", f"up to {settings.count} for each caption will be written to {place}"
 
     def model(self) -> Remarks:
-        encoder = make_trainable(load(self.recipe.model, trust=self.recipe.trust_model), self.settings)
-        caption = self.found.caption if self.found else "a person opens a door and walks into the room"
-        self.sizes = footprint(encoder, caption, self.settings.captions_per_clip * self.candidates)
-        millions = [f"{size / 4e6:,.1f} M" for size in (self.sizes.weights, self.sizes.trained)]
-        yield "ok", f"{self.recipe.model} has {millions[0]} weights, of which {millions[1]} learn"
+        recipe = self.run.asked
+        if recipe.eval.language_model:
+            model_folder(recipe.eval.language_model)
+        if recipe.eval.text_encoder:
+            from feint.text_models import teacher_folder
+
+            teacher_folder(recipe.eval.text_encoder)
+        if self.is_finished or (self.is_started and self.fetch):
+            return
+        from feint.models.io.loading import load
+        from feint.train.weights import make_trainable
+
+        start = (
+            load(self.run.checkpoints.start, recipe.trust_model)
+            if self.is_started
+            else self.run.starting_model
+        )
+        start.tokenize(["a"])  # an official checkpoint's tokenizer is fetched on first use
+        self.encoder = make_trainable(copy.deepcopy(start), self.settings)
+        sizes = [(parameter.numel(), parameter.requires_grad) for parameter in self.encoder.parameters()]
+        total, trained = sum(size for size, _ in sizes), sum(size for size, learns in sizes if learns)
+        yield "ok", f"{recipe.model} has {total / 1e6:,.1f} M weights, of which {trained / 1e6:,.1f} M learn"
+
+    @property
+    def on_gpu(self) -> bool:
+        accelerator = self.settings.accelerator
+        return accelerator == "cuda" or (accelerator == "auto" and (not self.here or card_count() > 0))
 
     def devices(self) -> Remarks:
+        if self.is_finished:
+            return
         settings = self.settings
-        gpus = 0 if settings.accelerator == "cpu" else torch.cuda.device_count()
-        # A login node's own GPUs say nothing of a job's.
-        for_cluster = self.recipe.cluster != ClusterConfig()
-        if (gpus or settings.accelerator == "cuda") and gpus < settings.devices:
-            text = f"train.devices is {settings.devices}, but this machine has {gpus} GPUs"
-            yield "warning" if for_cluster else "problem", text
-        on_gpu = settings.accelerator != "cpu" and bool(gpus or for_cluster or settings.accelerator == "cuda")
-        kind = "GPUs" if on_gpu else "CPU processes"
-        yield (
-            "ok",
-            f"{self.ranks} tasks: {settings.nodes} nodes × {settings.devices} {kind}",
-        )
-        if self.sizes:
-            needed = self.sizes.device_bytes(
-                settings, settings.precision == "bf16" or (on_gpu and settings.precision == "auto")
+        if self.here and self.on_gpu and not is_joined() and card_count() < settings.devices:
+            yield "problem", f"train.devices is {settings.devices}, but this machine has {card_count()} GPUs"
+        kind = "GPUs" if self.on_gpu else "CPU processes"
+        yield "ok", f"{self.ranks} tasks: {settings.nodes} nodes × {settings.devices} {kind}"
+
+    def memory(self) -> Remarks:
+        if self.encoder is None:
+            return
+        import torch
+
+        from feint.pipeline.estimates import footprint
+
+        settings = self.settings
+        caption = self.found.caption if self.found else "a person opens a door and walks into the room"
+        self.sizes = footprint(self.encoder, caption, settings.captions_per_clip * self.candidates)
+        bf16 = settings.precision == "bf16" or (self.on_gpu and settings.precision == "auto")
+        needed = self.sizes.device_bytes(settings, bf16)
+        yield "ok", f"about {needed / 1e9:.2g} GB of memory for each device, beside torch's own"
+        if self.here and card_count() and needed > (room := torch.cuda.get_device_properties(0).total_memory):
+            yield (
+                "warning",
+                f"the GPU here has {room / 1e9:.0f} GB: set train.chunk_size, or train fewer layers",
             )
-            yield "ok", f"about {needed / 1e9:.2g} GB of memory for each, beside torch's own"
-            if gpus and needed > (room := torch.cuda.get_device_properties(0).total_memory):
-                yield (
-                    "warning",
-                    f"the GPU here has {room / 1e9:.0f} GB: set train.chunk_size, or train fewer layers",
-                )
 
     def disk(self) -> Remarks:
         if self.found is None or self.sizes is None:
             return
-        features = self.sizes.features * len(self.found)
+        features = self.sizes.features * self.found.clips
         writes = {
-            self.recipe.out: 0 if Checkpoints(self.recipe.out).all() else self.sizes.run_bytes,
-            Path(self.recipe.dataset): self.found.bytes_to_write,
+            self.run.out: 0 if self.is_started else self.sizes.run_bytes,
+            Path(self.run.recipe.dataset): self.found.bytes_to_write,
         }
-        cache = self.settings.feature_cache or self.recipe.out / "features"
+        cache = self.settings.feature_cache or self.run.out / "features"
         if features <= 1e9 * self.settings.feature_cache_gb and not cache.exists():
             writes[cache] = features
         needed: Counter[int] = Counter()
@@ -207,13 +275,13 @@ class _Look:
             yield "problem" if size > free else "ok", text
 
     def cluster(self) -> Remarks:
-        if self.recipe.cluster == ClusterConfig() and self.settings.nodes == 1:
+        if self.run.recipe.cluster == ClusterConfig() and self.settings.nodes == 1:
             return
         if not shutil.which("sbatch"):
             yield "warning", "sbatch is not on the PATH, so the cluster section was not tried"
             return
         try:
-            yield "ok", f"SLURM would take the jobs: {', '.join(tried_scripts(self.recipe))}"
+            yield "ok", f"SLURM would take the jobs: {', '.join(tried_scripts(self.run.asked))}"
         except InputError as error:
             yield "problem", str(error)
 

@@ -24,8 +24,9 @@ from feint.models.backbones.scratch import random_internvideo
 from feint.models.encoder import VideoTextEncoder
 from feint.models.io.folder import save
 from feint.models.tokens import ClipTokenizer
-from feint.pipeline.results import Figures, export_run
-from feint.pipeline.run import train
+from feint.pipeline.run import Run
+from feint.pipeline.stages import Figures, export_run
+from feint.pipeline.workflow import train
 from feint.progress import note
 from feint.train.logging.history import csv_path
 
@@ -89,7 +90,7 @@ def demo(out: Path, seed: int = 0, steps: int = STEPS) -> Figures:
         note(f"Training with the {objective} objective")
         recipe = demo_recipe(out, objective, seed, steps)
         metrics[objective] = {"train": train(recipe).summary()}
-        export_run(recipe)
+        export_run(Run(recipe))
 
     questions, retrieval = (open_clips(out / "test.jsonl", out / "clips") for _ in range(2))
     retrieval.samples = [replace(sample, questions=()) for sample in retrieval.samples]

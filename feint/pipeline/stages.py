@@ -1,110 +1,180 @@
-"""A recipe's stages up to training. Each returns at once if its output is there and up to date."""
+"""A run's five stages. Each returns at once if its output is there and up to date."""
 
-from importlib.metadata import distributions
+import shutil
+from collections.abc import Mapping
+from dataclasses import asdict
+from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from feint.config.data import PrepareConfig, is_webdataset
-from feint.config.recipe import Recipe
-from feint.data.annotations.ids import read_ids
+from feint.config.evaluation import EvalConfig
+from feint.config.export import ExportConfig
+from feint.config.fields import deciding
+from feint.data.clips import Clips, DatasetClips
+from feint.data.shards.clip_writer import ClipWriter
+from feint.data.shards.corpus import drop_corpus
 from feint.data.shards.dataset import Dataset
-from feint.data.shards.prepare import prepare
-from feint.data.shards.prepare_tars import prepare_tars
 from feint.data.shards.store import open_store
-from feint.distributed import is_first
+from feint.distributed import from_first, is_first, own_part
 from feint.errors import InputError
-from feint.files import remove, write_json, write_text
+from feint.files import read_json, write_json
+from feint.fingerprints import model_digest
+from feint.pipeline.export import export_checkpoint
+from feint.pipeline.run import Run
 from feint.progress import note
 from feint.records import WHOLE, Part
-from feint.train.checkpoint.folder import Checkpoints, Progress
-from feint.train.checkpoint.resume import resumable_progress
+from feint.train.checkpoint.folder import Progress
+from feint.train.checkpoint.resume import corpus_of
+from feint.train.logging.history import csv_path
 
-RESOLVED_RECIPE = "recipe.resolved.yaml"
-RESULTS = ("checkpoints", "logs", "model", "metrics.json", "report.html")
+if TYPE_CHECKING:
+    from feint.models.encoder import VideoTextEncoder
+
+Figures = dict[str, dict[str, Any]]
+"""By test set, then by model."""
+Models = Mapping[str, "VideoTextEncoder | Path"]
 
 
-def has_started(recipe: Recipe) -> bool:
-    return bool(Checkpoints(recipe.out).all())
+def prepare_clips(run: Run, part: Part = WHOLE) -> None:
+    if run.clip_plan and not run.dataset_is_current:
+        is_own = run.asked.data.dataset is None
+        if ClipWriter(Path(run.recipe.dataset), run.clip_plan).complete(part, overwrite=is_own):
+            run.dataset_is_current = True
 
 
-def has_finished(recipe: Recipe) -> bool:
-    """Whether training has taken all its steps, which it then says."""
-    progress = resumable_progress(recipe)
-    if progress is None or not progress.finished:
+def has_negatives(run: Run, corpus: str) -> bool:
+    """Whether the corpus is whole. A damaged one that this run cannot write again stops it."""
+    store = open_store(run.recipe.dataset)
+    if not run.dataset_is_current or corpus not in (dataset := Dataset(store.location)).corpora:
         return False
-    if is_first():
-        note(f"Training has finished: all {progress.steps} steps are in {Checkpoints(recipe.out).folder}.")
+    try:
+        dataset.verify(corpus, contents=True)
+    except InputError:
+        if store.is_remote:
+            raise
+        return False
     return True
 
 
-def check_run_folder(recipe: Recipe, overwrite: bool) -> None:
-    """Stop unless the folder is new, holds this same run, or may be overwritten."""
-    if not (recipe.out / RESOLVED_RECIPE).exists():
-        for name in RESULTS:
-            if (recipe.out / name).exists():
-                raise InputError(f"{recipe.out / name} is not from a feint run. Choose another --out.")
-    if not overwrite:
-        resumable_progress(recipe)
-
-
-def discard_run(recipe: Recipe) -> None:
-    for name in RESULTS:
-        remove(recipe.out / name)
-
-
-def record_recipe(recipe: Recipe) -> None:
-    """Write the resolved recipe and the package versions."""
-    write_text(recipe.out / RESOLVED_RECIPE, recipe.yaml())
-    write_json(recipe.out / "versions.json", dict(sorted((d.name, d.version) for d in distributions())))
-
-
-def prepare_clips(recipe: Recipe, part: Part = WHOLE) -> None:
-    data = recipe.data
-    if data.annotations is None or open_store(recipe.dataset).is_remote:
+def write_negatives(run: Run, part: Part = WHOLE) -> None:
+    if (progress := run.progress) and progress.finished:
         return
-    # A shared dataset holds every clip, and belongs to other runs too.
-    own = data.dataset is None
-    ids = read_ids(data.train_ids) if own and data.train_ids else None
-    unused = own and not has_started(recipe)
-    prepare_source(data.annotations, data.videos, Path(recipe.dataset), data.prepare, part, unused, ids)
-
-
-def prepare_source(
-    source: str | Path,
-    videos: Path | None,
-    out: Path,
-    settings: PrepareConfig,
-    part: Part,
-    overwrite: bool,
-    ids: set[str] | None,
-) -> Dataset | None:
-    """From tars that hold videos and captions together, or from annotations and a folder of videos."""
-    if is_webdataset(source):
-        return prepare_tars(str(source), out, settings, part, overwrite, ids)
-    if videos is None:
-        raise InputError(f"{source} names videos, so say where they are with --videos DIR.")
-    return prepare(Path(source), videos, out, settings, part, overwrite, ids)
-
-
-def has_negatives(recipe: Recipe) -> bool:
-    from feint.negatives.corpus import corpus_name
-
-    store = open_store(recipe.dataset)
-    return store.has_manifest() and corpus_name(recipe.negatives) in Dataset(store.location).corpora
-
-
-def write_negatives(recipe: Recipe, part: Part = WHOLE) -> None:
-    if (progress := resumable_progress(recipe)) and progress.finished:
+    if (corpus := corpus_of(run.recipe, progress)) is None or has_negatives(run, corpus):
         return
-    from feint.negatives.corpus import write_corpus
-    from feint.train.objectives import make_objective
+    from feint.negatives.corpus import corpus_name, write_corpus
 
-    if make_objective(recipe.train).uses_negatives:
-        write_corpus(Dataset(recipe.dataset), recipe.negatives, part)
+    dataset = Dataset(run.recipe.dataset)
+    if corpus != corpus_name(run.recipe.negatives):
+        raise InputError(
+            f"{dataset} has lost the negatives {corpus}, with which {run.home} was started and which these "
+            "settings no longer give. Copy the dataset again, or pass --overwrite."
+        )
+    if corpus in dataset.corpora:
+        note(f"The negatives {corpus} are damaged, and are written again.")
+        drop_corpus(dataset, corpus)
+    write_corpus(dataset, run.recipe.negatives, part)
 
 
-def train_model(recipe: Recipe) -> Progress:
-    if has_finished(recipe):
-        return Progress.read(Checkpoints(recipe.out).kept("last"))
+def train_model(run: Run) -> Progress:
+    """Every rank calls this."""
+    run.recipe, inputs, progress = from_first(lambda: (run.recipe, run.inputs, run.progress))
+    if is_first():
+        try:
+            run.checkpoints.trained_on()
+        except InputError:
+            if progress:
+                run.checkpoints.write_trained_on(inputs.videos(Dataset(run.recipe.dataset)))
+    if progress and progress.finished:
+        if is_first():
+            note(f"Training has finished: all {progress.steps} steps are in {run.checkpoints.folder}.")
+        return progress
     from feint.train.fit import train
 
-    return train(recipe)
+    # The checks loaded it, and training changes it.
+    return train(run.recipe, vars(run).pop("starting_model", None), inputs)
+
+
+def export_fingerprint(run: Run) -> object:
+    checkpoint = run.checkpoints.kept(run.recipe.train.keep)
+    return [Progress.read(checkpoint).run_id, checkpoint.name]
+
+
+def export_run(run: Run) -> Models:
+    """Returns the starting and the trained model, or their folders if they were not loaded."""
+    fingerprint, checkpoint = export_fingerprint(run), run.checkpoints.kept(run.recipe.train.keep)
+    if run.is_current("export", fingerprint, [run.model]):
+        note(f"Skipping export: {run.model} is up to date.")
+        return {"before": run.checkpoints.start, "after": run.model}
+    from feint.train.weights import starting_model
+
+    if run.is_replacement and (old := run.home / "model").is_dir() and not run.model.exists():
+        # For what its user added to the folder and the card, which an export keeps.
+        shutil.copytree(old, run.model, symlinks=True, ignore=shutil.ignore_patterns("model.safetensors"))
+    start = starting_model(checkpoint, run.recipe.trust_model)
+    model = export_checkpoint(checkpoint, start, run.model, ExportConfig())
+    run.record("export", fingerprint, [run.model])
+    return {"before": start, "after": model or run.model}
+
+
+def scored_sets(run: Run) -> dict[str, Clips]:
+    """The recipe's test sets and the clips marked test; with neither, the held-out clips."""
+    dataset, splits, sets = Dataset(run.recipe.dataset), run.inputs.splits, dict(run.named_test_sets)
+    if marked := run.marked_clips(dataset.index(), splits.train):
+        name = run.recipe.eval.split or "test"
+        sets[f"marked {name}" if name in [*sets, "train"] else name] = marked
+    if sets or not len(splits.validation):
+        return sets
+    return {"validation": DatasetClips(dataset, splits.validation.tolist())}
+
+
+def eval_fingerprint(run: Run, sets: Mapping[str, Clips]) -> object:
+    settings = deciding(EvalConfig, asdict(run.recipe.eval))
+    for name, value in settings.items():
+        if isinstance(value, str) and value.startswith("/") and Path(value).exists():
+            settings[name] = model_digest(Path(value))
+    tested = {name: clips.fingerprint() for name, clips in sets.items()}
+    return [export_fingerprint(run), model_digest(run.model), tested, settings, version("feint")]
+
+
+def evaluate_run(run: Run, models: Models | None = None) -> Figures:
+    """Score the exported model beside the starting one. Ranks share the work; the first gets figures."""
+    outputs = [run.metrics, run.report]
+
+    def to_do() -> tuple[dict[str, Clips], object, bool]:
+        fingerprint = eval_fingerprint(run, sets := scored_sets(run))
+        return sets, fingerprint, run.is_current("eval", fingerprint, outputs)
+
+    sets, fingerprint, is_current = from_first(to_do)
+    if not is_current:
+        _evaluate(run, models or {"before": run.checkpoints.start, "after": run.model}, sets)
+    if not is_first():
+        return {}
+    if is_current:
+        note(f"Skipping eval: {run.metrics} is up to date.")
+    else:
+        run.record("eval", fingerprint, outputs)
+    if not sets:
+        note(
+            "The model is not scored, since there is no test set and too few videos to hold any out. "
+            "To score it, run again with --data.test.NAME FILE, which captions other videos."
+        )
+    elif list(sets) == ["validation"] and not run.named_test_sets:
+        note("With no test set, the scores are those of the validation clips, which chose the checkpoint.")
+    metrics = read_json(run.metrics)
+    return {name: {"before": metrics[name].pop("before"), "after": metrics[name]} for name in sets}
+
+
+def _evaluate(run: Run, models: Models, sets: Mapping[str, Clips]) -> None:
+    from feint.eval.evaluation import evaluate
+    from feint.eval.report import write_report
+    from feint.models.io.card import write_scores
+
+    results = evaluate(models, sets, run.recipe.eval, own_part(), run.recipe.trust_model)
+    if not is_first():
+        return
+    figures = {
+        name: by_model["after"] | {"before": by_model["before"]} for name, by_model in results.figures.items()
+    }
+    write_json(run.metrics, figures | {"train": Progress.read(run.checkpoints.kept("last")).summary()})
+    write_report(run.report, results, {"after": csv_path(run.out)}, title=run.home.name)
+    write_scores(run.model, results.of("after"))

@@ -1,22 +1,18 @@
 """Training a recipe: start it, continue it, or find it finished."""
 
-import hashlib
 import uuid
 from dataclasses import replace
 
-import numpy as np
-
 from feint.config.recipe import Recipe
-from feint.data.splits import distinct
-from feint.distributed import in_step, is_first, joined
+from feint.data.shards.dataset import Dataset
+from feint.distributed import from_first, in_step, is_first, joined
 from feint.errors import InputError
-from feint.files import atomic
 from feint.models.encoder import VideoTextEncoder
 from feint.models.io.folder import save
 from feint.models.io.loading import load
 from feint.progress import note
-from feint.train.checkpoint.folder import TRAINED_ON, Checkpoints, Progress
-from feint.train.checkpoint.resume import changed_run, claimed, resumable_progress
+from feint.train.checkpoint.folder import Checkpoints, Progress
+from feint.train.checkpoint.resume import TrainingInputs, training_inputs
 from feint.train.distributed.launch import launch, runs_here
 from feint.train.distributed.strategy import trainer_options
 from feint.train.lightning import quiet_trainer
@@ -27,33 +23,37 @@ from feint.train.requirements import require_installed
 from feint.train.weights import load_trained, make_trainable
 
 
-def train(recipe: Recipe, encoder: VideoTextEncoder | None = None) -> Progress:
+def train(
+    recipe: Recipe, encoder: VideoTextEncoder | None = None, inputs: TrainingInputs | None = None
+) -> Progress:
     """Take the steps that remain, on every device. The recipe's dataset and negatives must be complete.
 
     Args:
         encoder: `recipe.model` as it was loaded, if it has been. A new run starts from it and, if the
             steps are taken in this process, changes it in place.
+        inputs: The recipe's, if they have been worked out.
     """
     require_installed(recipe.train)
-    with joined(recipe.train), claimed(recipe.out):
+    with joined(recipe.train):
+        inputs = inputs or from_first(lambda: training_inputs(recipe))
         with in_step():
-            if is_first() and resumable_progress(recipe) is None:
+            if is_first() and not Checkpoints(recipe.out).all():
                 encoder = encoder or load(recipe.model, trust=recipe.trust_model)
                 save(encoder, Checkpoints(recipe.out).start)
             else:
                 encoder = None
         if runs_here(recipe.train):
-            return _train_rank(recipe, encoder)
+            return _train_rank(recipe, inputs, encoder)
         del encoder
-        return launch(recipe.train, _train_rank, recipe, None)
+        return launch(recipe.train, _train_rank, recipe, inputs, None)
 
 
-def _train_rank(recipe: Recipe, encoder: VideoTextEncoder | None) -> Progress:
+def _train_rank(recipe: Recipe, inputs: TrainingInputs, encoder: VideoTextEncoder | None) -> Progress:
     with in_step():
         encoder = encoder or load(Checkpoints(recipe.out).start, trust=recipe.trust_model)
-        plan = make_plan(recipe, make_trainable(encoder, recipe.train))
+        plan = make_plan(recipe, make_trainable(encoder, recipe.train), inputs)
     with in_step():
-        progress = _take_up(recipe, plan)
+        progress = _take_up(recipe, inputs, plan)
     if progress.finished:
         return progress
     module = Finetuning(plan, progress.step)
@@ -75,15 +75,12 @@ def _train_rank(recipe: Recipe, encoder: VideoTextEncoder | None) -> Progress:
     return progress
 
 
-def _take_up(recipe: Recipe, plan: Plan) -> Progress:
+def _take_up(recipe: Recipe, inputs: TrainingInputs, plan: Plan) -> Progress:
     """Where the run stands, with the plan's encoder brought to that point."""
     checkpoints, dataset = Checkpoints(recipe.out), plan.batcher.examples.dataset
-    clips = hashlib.sha256(dataset.digest.encode() + plan.numbers.tobytes()).hexdigest()
-    progress = resumable_progress(recipe) or Progress(
-        recipe.plain(), clips, plan.steps, uuid.uuid4().hex[:12]
+    progress = checkpoints.progress() or Progress(
+        recipe.plain(), inputs.clips, plan.steps, uuid.uuid4().hex[:12], files=inputs.files
     )
-    if progress.clips != clips:
-        raise changed_run(recipe, "on other clips or captions. ")
     if is_first():
         checkpoints.prune(progress)  # a kill may have come first
     if progress.finished:
@@ -93,10 +90,20 @@ def _take_up(recipe: Recipe, plan: Plan) -> Progress:
         load_trained(plan.encoder, checkpoints.at(progress.step))
     if is_first():
         if not progress.step:
-            with atomic(checkpoints.folder / TRAINED_ON) as temporary, temporary.open("wb") as file:
-                np.save(file, distinct(dataset.index()["video"][plan.splits.train]))
+            checkpoints.write_trained_on(inputs.videos(dataset))
         _announce(plan, progress)
-    return replace(progress, recipe=recipe.plain(), resumed_from_step=progress.step)
+    return replace(
+        progress,
+        recipe=recipe.plain(),
+        resumed_from_step=progress.step,
+        corpus=inputs.corpus,
+        left_out=_left_out(plan, dataset),
+    )
+
+
+def _left_out(plan: Plan, dataset: Dataset) -> dict[str, int]:
+    unread = {"that could not be read": len(dataset.manifest["left_out"])}
+    return {why: count for why, count in (unread | plan.splits.left_out).items() if count}
 
 
 def _announce(plan: Plan, progress: Progress) -> None:
@@ -105,6 +112,10 @@ def _announce(plan: Plan, progress: Progress) -> None:
     if progress.step:
         changed = f", on {ranks} devices instead of {progress.world_size}" * (ranks != progress.world_size)
         note(f"Continuing from step {progress.step} of {progress.steps}{changed}.")
+    for why, count in _left_out(plan, plan.batcher.examples.dataset).items():
+        note(f"Not training on {count:,} clip{'s' * (count != 1)} {why}.")
+    if plan.splits.unmatched_ids:
+        note(plan.splits.unmatched_ids)
     note(
         f"Training on {len(plan.splits.train)} clips, with {len(plan.splits.validation)} held out: "
         f"{plan.steps} steps, in which each caption is contrasted with {rivals} other clips."

@@ -11,10 +11,10 @@ from feint.config.recipe import Recipe
 from feint.config.train import TrainConfig
 from feint.data.sampler import Sampler
 from feint.data.shards.dataset import Dataset
-from feint.data.splits import Splits, split_dataset
+from feint.data.splits import Splits
 from feint.errors import InputError
 from feint.models.encoder import VideoTextEncoder
-from feint.negatives.corpus import corpus_name
+from feint.train.checkpoint.resume import TrainingInputs, training_inputs
 from feint.train.data.batches import Batcher, wording_of
 from feint.train.data.examples import Examples
 from feint.train.data.feature_cache import with_caches
@@ -45,14 +45,14 @@ def step_count(settings: TrainConfig, clips: int) -> int:
     return settings.max_steps or max(1, math.ceil(settings.epochs * max(1, clips // settings.batch_size)))
 
 
-def make_plan(recipe: Recipe, encoder: VideoTextEncoder) -> Plan:
+def make_plan(recipe: Recipe, encoder: VideoTextEncoder, inputs: TrainingInputs | None = None) -> Plan:
     """`encoder` is the starting model, with its layers already frozen."""
     settings, dataset = recipe.train, Dataset(recipe.dataset)
     objective = make_objective(settings)
-    corpus = corpus_name(recipe.negatives) if objective.uses_negatives else None
+    inputs = inputs or training_inputs(recipe)
+    corpus, splits = inputs.corpus, inputs.splits
     for shards in {None, corpus}:
         dataset.verify(shards)
-    splits = split_dataset(dataset, recipe.data)
     sampler = Sampler(
         splits.train, dataset.shard_starts, settings.batch_size, settings.shuffle_shards, settings.seed
     )

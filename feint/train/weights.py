@@ -63,16 +63,21 @@ def load_trained(encoder: VideoTextEncoder, checkpoint: Path) -> None:
         parameters[name].copy_(value)
 
 
-@torch.no_grad()
-def trained_model(checkpoint: Path, trust: bool = False) -> VideoTextEncoder:
-    """The model as it was at a checkpoint, on the CPU, in eval mode."""
+def starting_model(checkpoint: Path, trust: bool = False) -> VideoTextEncoder:
+    """The model that a checkpoint's run started from."""
     start = Checkpoints.around(checkpoint).start
     if not start.is_dir():
         raise InputError(
             f"{checkpoint} holds only the trained weights. The rest belong in {start}, which is missing."
         )
+    return load(start, trust=trust)
+
+
+@torch.no_grad()
+def trained_model(checkpoint: Path, start: VideoTextEncoder | None = None) -> VideoTextEncoder:
+    """The model as it was at a checkpoint, on the CPU, in eval mode. It is made of `start`, in place."""
     settings = build(TrainConfig, Progress.read(checkpoint).recipe["train"])
-    encoder = make_trainable(load(start, trust=trust), settings)
+    encoder = make_trainable(start or starting_model(checkpoint), settings)
     load_trained(encoder, checkpoint)
     if settings.lora_rank:
         merge_adapters(encoder)

@@ -58,7 +58,7 @@ def test_one_look_finds_every_problem(tmp_path, check):
         (["--train.objective", "lgtt"], "Did you mean lgt"),
         (
             ["--train.accelerator", "cuda", "--train.devices", 64, "--train.batch_size", 64],
-            "is 64, but this machine has",
+            "GPU",
         ),
         (["--negatives.generator", "absent.Generator"], "Cannot import"),
     ],
@@ -79,7 +79,10 @@ def test_overlap_is_reported(inputs, tmp_path, check):
 def test_videos_that_do_not_decode(inputs, tmp_path, check):
     for video in shutil.copytree(inputs / "videos", tmp_path / "videos").iterdir():
         video.write_text("<html>Not found</html>")
-    assert "that were tried can be read" in check("--data.videos", tmp_path / "videos").err
+    assert (
+        "that were tried can be read"
+        in check("--data.videos", tmp_path / "videos", "--data.dataset", "null").err
+    )
 
 
 def test_too_little_disk(check, monkeypatch):
@@ -90,7 +93,9 @@ def test_too_little_disk(check, monkeypatch):
 def test_a_recipe_may_name_a_webdataset(inputs, tmp_path, cli):
     with webdataset.TarWriter(str(tmp_path / "00000.tar")) as writer:
         for video in inputs.glob("videos/clips-0000*"):
-            writer.write({"__key__": video.stem, "mp4": video.read_bytes(), "txt": "a red ring"})
+            writer.write(
+                {"__key__": video.stem, "mp4": video.read_bytes(), "txt": f"a red ring {video.stem}"}
+            )
     (tmp_path / "recipe.yaml").write_text(
         f"out: run\nmodel: {inputs}/model\ndata: {{annotations: .}}\n"
         f"train: {{objective: contrastive, max_steps: 1}}"

@@ -7,7 +7,7 @@ from benchmarks.cluster_scale import simulate
 from feint.config.data import DataConfig
 from feint.data.sampler import Sampler, share
 from feint.data.shards.dataset import Dataset
-from feint.data.splits import split_dataset
+from feint.data.splits import split_clips
 from feint.train.data.batches import chunk_count
 
 
@@ -24,7 +24,7 @@ def test_starting_takes_a_few_dozen_bytes_a_sample(tmp_path):
     simulate(tmp_path, 200_000)
     tracemalloc.start()
     dataset = Dataset(tmp_path)
-    splits = split_dataset(dataset, DataConfig())
+    splits = split_clips(dataset.index(), DataConfig(), {}, None)
     batch = Sampler(splits.train, dataset.shard_starts, 1024, window=64, seed=0).batch(10**9)[1]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

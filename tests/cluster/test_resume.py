@@ -13,8 +13,9 @@ import torch
 from safetensors.torch import load_file
 
 from feint.errors import InputError
+from feint.pipeline import workflow
+from feint.pipeline.run import Run
 from feint.train.checkpoint.folder import Checkpoints
-from feint.train.checkpoint.resume import claimed
 from feint.train.fit import train
 from feint.train.logging.history import csv_path
 from tests.cluster.served import served
@@ -141,12 +142,12 @@ def test_a_full_disk_loses_nothing_already_saved(inputs, unbroken, tmp_path, mon
 
 def refused_as_busy(recipe):
     with pytest.raises(InputError, match="in use by another feint command"):
-        train(recipe)
+        workflow.train(recipe)
 
 
 def test_a_second_command_keeps_out_of_a_busy_run(inputs, tmp_path):
     second = warm_processes().Process(target=refused_as_busy, args=[recipe_for(inputs, tmp_path)])
-    with claimed(tmp_path):
+    with Run(recipe_for(inputs, tmp_path)).claimed():
         second.start()
         second.join()
     assert second.exitcode == 0

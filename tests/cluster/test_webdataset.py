@@ -10,13 +10,17 @@ import webdataset
 from feint.config.data import PrepareConfig
 from feint.data.rendered import random_scenes, write_scenes
 from feint.data.shards import prepare_tars as module
+from feint.data.shards.clip_writer import ClipWriter
 from feint.data.shards.prepare import prepare
-from feint.data.shards.prepare_tars import prepare_tars
 from feint.errors import InputError
-from feint.records import Clip, Part
+from feint.records import WHOLE, Clip, Part
 from tests.cluster.served import served
 
 SETTINGS = PrepareConfig(frames=3, workers=1, max_unreadable=0.9)
+
+
+def prepare_tars(source, out, settings, part=WHOLE):
+    return ClipWriter(out, module.TarClips(source, settings)).complete(part)
 
 
 @pytest.fixture(scope="module")

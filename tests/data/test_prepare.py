@@ -9,12 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from feint.config.data import DataConfig, PrepareConfig
+from feint.data.identity import video_hashes
 from feint.data.sampler import Sampler, share
 from feint.data.shards.corpus import CorpusWriter
 from feint.data.shards.dataset import Dataset
 from feint.data.shards.prepare import prepare
 from feint.data.shards.writer import ShardWriter
-from feint.data.splits import split_dataset
+from feint.data.splits import split_clips
 from feint.data.video.writer import write_video
 from feint.errors import InputError
 from feint.files import file_digest
@@ -90,7 +91,7 @@ def test_runs_that_share_a_dataset_write_each_shard_once(inputs, tmp_path, monke
 
 def test_other_peoples_tars_are_not_replaced(inputs, tmp_path):
     (tmp_path / "clips-000000.tar").write_text("mine")
-    with pytest.raises(InputError, match="is no dataset"):
+    with pytest.raises(InputError, match="not part of a dataset"):
         prepare(*inputs, tmp_path, SETTINGS)
     assert (tmp_path / "clips-000000.tar").read_text() == "mine"
 
@@ -153,13 +154,13 @@ def test_a_cut_shard_and_a_newer_format_are_refused(inputs, tmp_path):
 
 def test_validation_and_test_videos_are_never_trained_on(inputs, tmp_path):
     dataset = prepare(*inputs, tmp_path / "d", SETTINGS)
-    (tmp_path / "test.csv").write_text("video,caption\n007.mp4,x\n")
-    splits = split_dataset(dataset, DataConfig(validation=0.4, test={"t": tmp_path / "test.csv"}))
+    splits = split_clips(dataset.index(), DataConfig(validation=0.4), {"t": video_hashes(["007"])}, None)
     train, held = ({dataset.sample(n).clip.video for n in part} for part in (splits.train, splits.validation))
     assert (len(splits.train), len(splits.validation), len(train), len(held)) == (6, 4, 3, 2)
     assert train | held == set(IDS[1:])
     (tmp_path / "ids.txt").write_text("a.b\nNA\n")
-    assert split_dataset(dataset, DataConfig(train_ids=tmp_path / "ids.txt")).train.tolist() == [2, 3, 4, 5]
+    listed = split_clips(dataset.index(), DataConfig(train_ids=tmp_path / "ids.txt"), {}, None)
+    assert listed.train.tolist() == [2, 3, 4, 5]
 
 
 @given(

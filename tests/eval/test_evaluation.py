@@ -10,8 +10,8 @@ import torch
 from feint.config.data import PrepareConfig
 from feint.config.evaluation import EvalConfig
 from feint.data.clips import open_clips
+from feint.data.identity import video_hashes
 from feint.data.shards.prepare import prepare
-from feint.data.splits import video_hashes
 from feint.errors import InputError
 from feint.eval.encoding import Job, encode_clips, frame_orders
 from feint.eval.evaluation import evaluate

@@ -7,7 +7,7 @@ import torch
 
 import feint
 from feint.config.export import ExportConfig
-from feint.pipeline.results import export_model
+from feint.pipeline.export import export_model
 from feint.train import zero
 from tests.cluster.small import on_ranks, recipe_for, train_until, write_inputs
 from tests.tiny import OwnEncoder

@@ -1,7 +1,11 @@
+import shutil
+
 import pytest
 import yaml
 
+from feint.cli import main
 from feint.data.rendered import random_scenes, write_scenes
+from tests.pipeline.tiny_project import write_project
 from tests.tiny import tiny_folder
 
 
@@ -29,3 +33,31 @@ def project(tmp_path_factory):
     }
     (folder / "recipe.yaml").write_text(yaml.safe_dump(recipe))
     return folder
+
+
+@pytest.fixture(scope="session")
+def unused_project(tmp_path_factory):
+    return write_project(tmp_path_factory.mktemp("unused"))
+
+
+@pytest.fixture(scope="session")
+def finished_project(unused_project, tmp_path_factory):
+    folder = shutil.copytree(unused_project, tmp_path_factory.mktemp("finished") / "project")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WANDB_MODE", "disabled")
+        assert main(["run", str(folder / "r.yaml"), "--data.test.verbs", str(folder / "test.jsonl")]) == 0
+    return folder
+
+
+@pytest.fixture
+def fresh(unused_project, tmp_path, monkeypatch, cli):
+    """Work in a tiny project. Returns `feint run` on its recipe, with any further options."""
+    monkeypatch.chdir(shutil.copytree(unused_project, tmp_path / "project"))
+    return lambda *options: cli("run", "r.yaml", *options)
+
+
+@pytest.fixture
+def finished(finished_project, tmp_path, monkeypatch, cli):
+    """The same, in a copy of one that has been run with a test set."""
+    monkeypatch.chdir(shutil.copytree(finished_project, tmp_path / "project"))
+    return lambda *options: cli("run", "r.yaml", "--data.test.verbs", "test.jsonl", *options)

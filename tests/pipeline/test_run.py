@@ -11,6 +11,7 @@ import feint
 from feint.config.recipe import load_recipe
 from feint.models.towers import TwoTowers
 from feint.pipeline import stages
+from feint.pipeline.run import Run
 from feint.train.fit import train
 from tests.tiny import FAMILIES, tiny_folder
 
@@ -18,8 +19,8 @@ from tests.tiny import FAMILIES, tiny_folder
 def trained(project, out, **overrides):
     """The model as training left it in memory, and its recipe."""
     recipe = load_recipe(project / "recipe.yaml", {"out": str(out), **overrides})
-    stages.prepare_clips(recipe)
-    stages.write_negatives(recipe)
+    stages.prepare_clips(Run(recipe))
+    stages.write_negatives(Run(recipe))
     encoder = feint.load(recipe.model)
     train(recipe, encoder)
     return encoder.eval(), recipe

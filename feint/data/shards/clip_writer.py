@@ -1,6 +1,8 @@
 """Writing a dataset's clip shards and its manifest, whatever the clips come from."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -10,25 +12,34 @@ import numpy as np
 import simplejpeg
 
 from feint.config.data import PrepareConfig
-from feint.data.annotations.ids import video_key
+from feint.data.identity import IDENTITY_COLUMNS, as_index, describe_unmatched, identity_row, listed_rows
 from feint.data.shards.dataset import SPLIT_CODES, Dataset, frame_member, sample_json
 from feint.data.shards.writer import FORMAT_VERSION, MANIFEST, ShardWriter
 from feint.data.video.decoding import decode_packed
+from feint.data.video.folder import VideoFolder
 from feint.data.video.workers import available_cores
 from feint.errors import InputError
-from feint.files import digest, remove, text_hash
+from feint.files import digest, remove
+from feint.outputs import Kind, check_output
 from feint.progress import note
-from feint.records import Clip, Part, Sample, Unreadable
+from feint.records import WHOLE, Clip, Part, Sample, Unreadable
 
 LISTED_IN_MESSAGE = 10
 
 Jpegs = list[bytes] | Unreadable
 LeftOut = list[dict[str, Any]]
 
+DATASET = Kind(
+    "a dataset",
+    rb'\A(\{\n  "format_version": \d+,\n  "digest"|.NUMPY)',
+    marker=f"{MANIFEST}|clips.index.npy",
+    members=r"manifest\.json|(clips|negatives-[\w-]+)(-\d{6}\.tar|\.index\.npy)",
+    shares_folder=True,
+)
 
-def stored_settings(settings: PrepareConfig) -> dict[str, int]:
-    """Those that decide what a shard holds."""
-    return {"frames": settings.frames, "size": settings.size, "quality": settings.quality}
+
+class OtherDatasetError(InputError):
+    """A folder's dataset is whole, but was made from other inputs."""
 
 
 def stored_frames(clips: Iterable[tuple[Path | None, Clip]], settings: PrepareConfig) -> Iterator[Jpegs]:
@@ -45,39 +56,100 @@ def jpeg_frames(quality: int, frames: list[np.ndarray]) -> list[bytes]:
     return [encoded[id(frame)] for frame in frames]
 
 
+class ClipPlan(ABC):
+    """What a dataset is to hold, known before any video is decoded."""
+
+    digests: Sequence[str]
+    """For each shard, a digest of its settings, its captions and which videos it shows."""
+    folder: VideoFolder | None = None
+    empty_captions = 0
+
+    def __init__(self, source: Path | str, settings: PrepareConfig, ids: set[str] | None) -> None:
+        self.source, self.settings, self.ids = source, settings, ids
+        self.stored = {"frames": settings.frames, "size": settings.size, "quality": settings.quality}
+
+    @abstractmethod
+    def write(self, writer: "ClipWriter", part: Part) -> None:
+        """Write those of the part's shards that are missing."""
+
+    def content(self, shard: int) -> str | None:
+        """A digest of every byte of a shard's videos, if they are at hand."""
+        return None
+
+    def row(self, sample: Sample) -> list[int]:
+        """A clip's row in the index."""
+        return [
+            *identity_row(sample.clip.video, self.folder),
+            SPLIT_CODES[sample.split],
+            len(sample.captions),
+        ]
+
+    def describes(self, dataset: Dataset) -> bool:
+        """Whether the dataset was made from these inputs. The first release recorded no videos' content."""
+        manifest = dataset.manifest
+        return manifest["digest"] == digest(self.digests) and (
+            "videos" not in manifest
+            or manifest["videos"] == digest([self.content(shard) for shard in range(len(self.digests))])
+        )
+
+    def require_enough(self, left_out: Sequence[dict[str, Any]], total: int) -> None:
+        if len(left_out) > self.settings.max_unreadable * total or len(left_out) == total:
+            raise InputError(
+                f"{self.source}: {len(left_out)} of {total} clips cannot be read, and at most "
+                f"{self.settings.max_unreadable:.0%} may be left out. "
+                f"Fix them, or raise max_unreadable.{_listed(left_out)}"
+            )
+
+
 class ClipWriter:
-    """The clips of one dataset.
+    """The clips of one dataset."""
 
-    Args:
-        source: What messages call the clips' origin.
-        digests: For each shard, a digest of all that decides its content.
-    """
+    def __init__(self, out: Path, plan: ClipPlan) -> None:
+        self.out, self.plan = out, plan
+        self.shards = ShardWriter(out, "clips", plan.digests)
 
-    def __init__(
-        self, out: Path, source: Path | str, digests: Sequence[str], settings: PrepareConfig
-    ) -> None:
-        self.out, self.source, self.settings = out, source, settings
-        self.shards = ShardWriter(out, "clips", digests)
-
-    def complete(
-        self,
-        write_part: Callable[[], None],
-        part: Part,
-        overwrite: bool,
-        stored: dict[str, int],
-        empty_captions: int = 0,
-    ) -> Dataset | None:
-        """Call `write_part` unless the dataset is up to date. None means that other parts are to come."""
-        if self._is_current(overwrite):
+    def complete(self, part: Part = WHOLE, overwrite: bool = False) -> Dataset | None:
+        """Write the part unless the dataset is up to date. None means that other parts are to come."""
+        if self.is_current(overwrite):
             return Dataset(self.out)
+        before = self._manifest()
         with self.shards.claimed(part):
-            if self._is_current(overwrite):  # another run has written it meanwhile
-                return Dataset(self.out)
-            write_part()
-            with self.shards.receipts() as receipts:
-                if receipts:
-                    self._publish(receipts, stored, empty_captions)
-        return Dataset(self.out) if self._is_current(overwrite) else None
+            if self._manifest() == before:  # or else another run has written it meanwhile
+                self.plan.write(self, part)
+                with self.shards.receipts() as receipts:
+                    if receipts:
+                        self._publish(receipts)
+                        return Dataset(self.out)
+        return Dataset(self.out) if self.is_current(overwrite) else None
+
+    def is_current(self, overwrite: bool) -> bool:
+        """Whether the folder holds this very dataset, whole. Any other is an error, or is to go."""
+        out = self.out
+        check_output(out, DATASET, overwrite=True, inputs=[self.plan.source])
+        if not (out / MANIFEST).exists() and (self.shards.work.exists() or not DATASET.recognises(out)):
+            return False
+        if not self.plan.stored["frames"] and _holds_frames(out):
+            raise InputError(f"{out} holds frames, which captions alone do not replace. Choose another name.")
+        try:
+            if not self.plan.describes(dataset := Dataset(out)):
+                raise OtherDatasetError(
+                    f"{out} holds a dataset made from other annotations, videos or settings. "
+                    "Choose another folder, or replace it with `feint prepare --overwrite`."
+                )
+            dataset.verify(contents=True)
+        except InputError:
+            if overwrite:
+                return False
+            raise
+        return True
+
+    def pending(self, part: Part) -> list[int]:
+        """The shards of this part that are still to be written."""
+        return [
+            shard
+            for shard in filter(part.owns, range(len(self.plan.digests)))
+            if (self.shards.receipt(shard) or {}).get("videos", "") != self.plan.content(shard)
+        ]
 
     def write(self, shard: int, clips: Iterable[tuple[Sample, Jpegs]]) -> LeftOut:
         """Write a shard of the clips that could be read, and return the others."""
@@ -87,84 +159,74 @@ class ClipWriter:
         def members() -> Iterator[dict[str, bytes]]:
             for sample, jpegs in clips:
                 if isinstance(jpegs, Unreadable):
-                    left_out.append({**asdict(sample.clip), "reason": jpegs.reason})
+                    left_out.append({**asdict(sample.clip), "split": sample.split, "reason": jpegs.reason})
                     continue
-                video = text_hash(video_key(sample.clip.video))
-                rows.append([video, SPLIT_CODES[sample.split], len(sample.captions)])
+                rows.append(self.plan.row(sample))
                 labels.extend(sample.labels)
                 yield {"json": sample_json(sample)} | {
                     frame_member(at): jpeg for at, jpeg in enumerate(jpegs)
                 }
 
-        self.shards.write(shard, members(), {"left_out": left_out, "rows": rows, "labels": labels})
+        notes = {"left_out": left_out, "rows": rows, "labels": labels, "videos": self.plan.content(shard)}
+        self.shards.write(shard, members(), notes)
         return left_out
 
-    def _is_current(self, overwrite: bool) -> bool:
-        out, begun = self.out, self.shards.work.exists()
-        if out.is_file():
-            raise InputError(f"{out} is a file, but a dataset is a folder. Choose another name.")
-        if not (out / MANIFEST).exists():
-            if any(out.glob("clips-*.tar")) and not (overwrite or begun):
-                raise InputError(f"{out} holds clips-*.tar files, but is no dataset. Choose another folder.")
-            return False
-        dataset = Dataset(out)
-        try:
-            if dataset.digest != digest(self.shards.digests):
-                raise InputError(
-                    f"{out} holds a dataset made from other annotations, videos or settings. "
-                    "Choose another folder, or pass --overwrite."
-                )
-            dataset.verify()
-        except InputError:
-            if overwrite:
-                return False
-            raise
-        return True
+    def _manifest(self) -> tuple[int, int] | None:
+        path = self.out / MANIFEST
+        return (path.stat().st_ino, path.stat().st_mtime_ns) if path.exists() else None
 
-    def _publish(self, receipts: list[dict[str, Any]], stored: dict[str, int], empty_captions: int) -> None:
+    def _publish(self, receipts: list[dict[str, Any]]) -> None:
+        plan = self.plan
         left_out = [entry for receipt in receipts for entry in receipt["left_out"]]
-        rows = [row for receipt in receipts for row in receipt["rows"]]
-        if not (rows or left_out):
-            raise InputError(f"{self.source} holds no samples, or none with the listed ids.")
-        require_enough(left_out, len(rows) + len(left_out), self.settings, self.source)
-        self._remove_previous()
-        video, split, captions = np.array(rows, np.int64).T
-        counts = {"clips": len(rows), "captions": int(captions.sum()), "left_out": len(left_out)}
+        index = as_index([row for receipt in receipts for row in receipt["rows"]], "split", "captions")
+        if not (len(index) or left_out):
+            raise InputError(f"{plan.source} holds no samples, or none with the listed ids.")
+        plan.require_enough(left_out, len(index) + len(left_out))
+        unread = as_index([identity_row(entry["video"], plan.folder) for entry in left_out])
+        unmatched = listed_rows(index, plan.ids or (), plan.folder)[1]
+        unmatched = listed_rows(unread, unmatched, plan.folder)[1]
         head = {
             "format_version": FORMAT_VERSION,
-            "digest": digest(self.shards.digests),
-            "settings": stored,
-            "counts": counts | {"empty_captions": empty_captions},
+            "digest": digest(plan.digests),
+            "videos": digest([receipt["videos"] for receipt in receipts]),
+            "settings": plan.stored,
+            "counts": {
+                "clips": len(index),
+                "captions": int(index["captions"].sum()),
+                "left_out": len(left_out) + len(unmatched),
+                "empty_captions": plan.empty_captions,
+            },
             "left_out": left_out,
-            "labels": sorted({label for receipt in receipts for label in receipt.get("labels", ())}),
+            "unmatched_ids": unmatched,
+            "labels": sorted({label for receipt in receipts for label in receipt["labels"]}),
         }
-        columns = {
-            "video": video.astype("<i8"),
-            "split": split.astype("u1"),
-            "captions": captions.astype("<u4"),
-        }
-        self.shards.publish(receipts, columns, lambda files: head | {"clips": files, "negatives": {}})
+        corpora = self._remove_previous(head["digest"], head["counts"])
+        columns = {name: index[name] for name in IDENTITY_COLUMNS}
+        columns |= {"split": index["split"].astype("u1"), "captions": index["captions"].astype("<u4")}
+        self.shards.publish(receipts, columns, lambda files: head | {"clips": files, "negatives": corpora})
+        if unmatched:
+            note(describe_unmatched(unmatched, len(plan.ids or ()), plan.source))
         if left_out:
             note(f"Left out {len(left_out)} clips, all listed in {self.out / MANIFEST}:{_listed(left_out)}")
 
-    def _remove_previous(self) -> None:
-        if (self.out / MANIFEST).exists():
-            previous = Dataset(self.out)
-            remove(self.out / MANIFEST)
-            for listing in [previous.manifest["clips"], *previous.corpora.values()]:
-                for entry in [listing["index"], *listing["shards"]]:
-                    (self.out / Path(entry["file"]).name).unlink(missing_ok=True)
+    def _remove_previous(self, *captions: object) -> dict[str, Any]:
+        """Returns the corpora that stay, since the new dataset has the same clips and captions."""
+        corpora: dict[str, Any] = {}
+        with suppress(InputError):
+            previous = Dataset(self.out).manifest
+            corpora = previous["negatives"] if (previous["digest"], previous["counts"]) == captions else {}
+        remove(self.out / MANIFEST)
+        for file in self.out.iterdir():
+            if DATASET.owns(file.name) and not (corpora and file.name.startswith("negatives-")):
+                file.unlink()
+        return corpora
 
 
-def require_enough(
-    left_out: Sequence[dict[str, Any]], total: int, settings: PrepareConfig, annotations: Path | str
-) -> None:
-    if len(left_out) > settings.max_unreadable * total or len(left_out) == total:
-        raise InputError(
-            f"{annotations}: {len(left_out)} of {total} clips cannot be read, and at most "
-            f"{settings.max_unreadable:.0%} may be left out. "
-            f"Fix them, or raise max_unreadable.{_listed(left_out)}"
-        )
+def _holds_frames(dataset: Path) -> bool:
+    try:
+        return Dataset(dataset).stored_frames > 0
+    except InputError:
+        return True
 
 
 def _listed(left_out: Sequence[dict[str, Any]]) -> str:

@@ -6,9 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from filelock import FileLock
+
 from feint.data.shards.dataset import Dataset
-from feint.data.shards.writer import ShardWriter
-from feint.files import digest
+from feint.data.shards.writer import MANIFEST, ShardWriter
+from feint.files import digest, write_json
 from feint.records import Negative, Part
 
 
@@ -67,3 +69,11 @@ class CorpusWriter:
                     ),
                 )
         return self.complete
+
+
+def drop_corpus(dataset: Dataset, name: str) -> None:
+    """Take a damaged corpus off the manifest, so that it is written again."""
+    with FileLock(dataset.store.folder / ".lock"):
+        dataset.reload()
+        dataset.corpora.pop(name, None)
+        write_json(dataset.store.folder / MANIFEST, dataset.manifest)

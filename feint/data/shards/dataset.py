@@ -10,13 +10,43 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import simplejpeg
+from pydantic import TypeAdapter, ValidationError
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
-from feint.data.shards.store import open_store
+from feint.data.shards.store import REMEDY, open_store
 from feint.data.shards.writer import FORMAT_VERSION, MANIFEST, sample_key
 from feint.errors import InputError
+from feint.files import digest
 from feint.records import Clip, Negative, Question, Sample
 
 SPLIT_CODES = {"": 0, "train": 1, "validation": 2, "test": 3}
+
+
+class _File(TypedDict):
+    file: str
+    bytes: int
+    sha256: str
+
+
+class _Shard(_File):
+    samples: int
+
+
+class _Files(TypedDict):
+    index: _File
+    shards: list[_Shard]
+
+
+class _Manifest(TypedDict):
+    digest: str
+    settings: dict[str, int]
+    counts: dict[str, int]
+    left_out: list[dict[str, Any]]
+    clips: _Files
+    negatives: dict[str, _Files]
+
+
+_MANIFEST = TypeAdapter(_Manifest)
 
 
 def sample_json(sample: Sample) -> bytes:
@@ -53,6 +83,11 @@ class Dataset:
                 f"{self}/{MANIFEST} has format version {version}, but this feint reads {FORMAT_VERSION}. "
                 "Upgrade feint, or check that `feint prepare` wrote it."
             )
+        try:
+            _MANIFEST.validate_python(self.manifest)
+        except ValidationError as error:
+            place = ".".join(map(str, error.errors()[0]["loc"]))
+            raise InputError(f"{self}/{MANIFEST} is damaged at {place}. {REMEDY}") from error
         counts = [shard["samples"] for shard in self.manifest["clips"]["shards"]]
         self.shard_starts = np.cumsum([0, *counts])
         self._indices: dict[str | None, np.ndarray] = {}
@@ -73,7 +108,8 @@ class Dataset:
     @property
     def digest(self) -> str:
         """Changes whenever the clips or captions do."""
-        return self.manifest["digest"]
+        captions, videos = self.manifest["digest"], self.manifest.get("videos")
+        return digest([captions, videos]) if videos else captions
 
     @property
     def stored_frames(self) -> int:
@@ -91,14 +127,15 @@ class Dataset:
         return self.manifest["negatives"]
 
     def index(self, corpus: str | None = None) -> np.ndarray:
-        """A row per sample: `offset`, and for clips `video` (its key's hash), `split` and `captions`."""
+        """A row per sample: `offset`, and for clips IDENTITY_COLUMNS, `split` and `captions`."""
         if corpus not in self._indices:
             self._indices[corpus] = np.load(self.store.path(self._listing(corpus)["index"]), mmap_mode="r")
         return self._indices[corpus]
 
-    def verify(self, corpus: str | None = None) -> None:
-        """Stop now, not in mid-run, if a shard is missing or cut short."""
-        self.store.verify(self._listing(corpus)["shards"])
+    def verify(self, corpus: str | None = None, contents: bool = False) -> None:
+        """Stop now, not in mid-run, if a shard is missing, cut short or, with `contents`, changed at all."""
+        listing = self._listing(corpus)
+        self.store.verify([listing["index"], *listing["shards"]], contents)
 
     def shard_range(self, shard: int) -> range:
         return range(self.shard_starts[shard], self.shard_starts[shard + 1])

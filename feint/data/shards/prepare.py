@@ -7,15 +7,19 @@ from collections.abc import Iterator, Sequence
 from itertools import repeat
 from pathlib import Path
 
-from feint.config.data import PrepareConfig, videos_folder
+import numpy as np
+
+from feint.config.data import PrepareConfig, is_webdataset, videos_folder
 from feint.config.tables import AS_FOUND, AnnotationConfig
-from feint.data.annotations.ids import video_key
 from feint.data.annotations.reader import group_by_clip, read_annotations
-from feint.data.shards.clip_writer import ClipWriter, Jpegs, require_enough, stored_frames, stored_settings
+from feint.data.identity import as_index, listed_annotations, one_id_per_video
+from feint.data.shards.clip_writer import ClipPlan, ClipWriter, Jpegs, stored_frames
 from feint.data.shards.dataset import Dataset, sample_json
+from feint.data.shards.prepare_tars import TarClips
 from feint.data.video.folder import VideoFolder
 from feint.errors import InputError
 from feint.files import digest
+from feint.fingerprints import content_digest
 from feint.progress import track
 from feint.records import WHOLE, Part, Sample
 
@@ -37,53 +41,94 @@ def prepare(
     Args:
         videos: Without it the dataset holds captions alone, which is enough for negatives.
         overwrite: Replace a dataset that was made from other inputs.
-        ids: Keep only the videos with these keys.
+        ids: Keep only these videos.
     """
-    rows = read_annotations(annotations, reading)
-    rows = [row for row in rows if ids is None or video_key(row.clip.video) in ids]
-    samples = group_by_clip(rows, keep_empty=videos is None)
-    if not samples:
-        raise InputError(f"None of the listed ids is among the videos of {annotations}.")
-    paths = find_videos(samples, videos, settings, annotations) if videos else {}
-    stored = stored_settings(settings) | ({} if videos else {"frames": 0})
-    # A text-only dataset keeps the file's order; with videos, each file's clips are decoded together.
-    shards = _plan(samples, settings.clips_per_shard, by_video=videos is not None)
-    files = {video: _fingerprint(path) for video, path in paths.items()}
-    digests = [
-        digest([stored, [(sample_json(s), files.get(s.clip.video)) for s in shard]]) for shard in shards
-    ]
-    writer = ClipWriter(out, annotations, digests, settings)
+    return ClipWriter(out, AnnotatedClips(annotations, videos, settings, ids, reading)).complete(
+        part, overwrite
+    )
 
-    def write_part() -> None:
-        pending = writer.shards.pending(part)
-        todo = [sample.clip for shard in pending for sample in shards[shard]]
+
+def plan_clips(
+    source: str | Path,
+    videos: Path | None,
+    settings: PrepareConfig,
+    ids: set[str] | None,
+    reading: AnnotationConfig,
+) -> ClipPlan:
+    """From tars that hold videos and captions together, or from annotations and a folder of videos."""
+    if is_webdataset(source):
+        return TarClips(str(source), settings, ids)
+    if (videos := videos_folder(source, videos)) is None:
+        raise InputError(f"{source} names videos, so say where they are with --videos DIR.")
+    return AnnotatedClips(Path(source), videos, settings, ids, reading)
+
+
+class AnnotatedClips(ClipPlan):
+    """Making one stops at once if too many videos are missing."""
+
+    def __init__(
+        self,
+        annotations: Path,
+        videos: Path | None,
+        settings: PrepareConfig,
+        ids: set[str] | None,
+        reading: AnnotationConfig,
+    ) -> None:
+        super().__init__(annotations, settings, ids)
+        self.folder = folder = VideoFolder(videos_folder(annotations, videos) or videos) if videos else None
+        self.rows = rows = one_id_per_video(read_annotations(annotations, reading), folder)
+        if ids is not None:
+            rows = listed_annotations(rows, ids, folder)[0]
+        samples = group_by_clip(rows, keep_empty=folder is None)
+        if not samples:
+            raise InputError(f"None of the listed ids is among the videos of {annotations}.")
+        self.empty_captions = len(rows) - sum(len(sample.captions) for sample in samples)
+        self.count = len(samples)
+        self.paths = {
+            sample.clip.video: folder.find(sample.clip.video) if folder else None for sample in samples
+        }
+        self.missing = [
+            {"video": sample.clip.video, "reason": f"not in {folder.root}"}
+            for sample in samples
+            if folder and not self.paths[sample.clip.video]
+        ]
+        self.require_enough(self.missing, self.count)
+        self.stored |= {} if folder else {"frames": 0}
+        # A text-only dataset keeps the file's order; with videos, each file's clips are decoded together.
+        self.shards = _into_shards(samples, settings.clips_per_shard, by_video=folder is not None)
+        files = {video: _ends(path) for video, path in self.paths.items()}
+        self.digests = [
+            digest([self.stored, [(sample_json(s), files[s.clip.video]) for s in shard]])
+            for shard in self.shards
+        ]
+
+    @property
+    def found(self) -> list[Sample]:
+        """The clips whose videos are there, in the dataset's order."""
+        return [sample for shard in self.shards for sample in shard if self.paths[sample.clip.video]]
+
+    def index(self) -> np.ndarray:
+        """The index that the dataset will have, if all of those decode."""
+        return as_index([self.row(sample) for sample in self.found], "split", "captions")
+
+    def content(self, shard: int) -> str | None:
+        paths = dict.fromkeys(self.paths[sample.clip.video] for sample in self.shards[shard])
+        return content_digest(filter(None, paths)) if self.folder else None
+
+    def write(self, writer: ClipWriter, part: Part) -> None:
+        pending = writer.pending(part)
+        todo = [sample.clip for shard in pending for sample in self.shards[shard]]
         frames: Iterator[Jpegs] = repeat([])
-        if videos:
-            decoded = stored_frames(((paths[clip.video], clip) for clip in todo), settings)
-            frames = track(decoded, "Preparing clips", len(todo))
+        if self.folder:
+            decoded = stored_frames(((self.paths[clip.video], clip) for clip in todo), self.settings)
+            frames = track(decoded, "Preparing clips", len(todo), "clips")
         left_out = []
         for shard in pending:
-            left_out += writer.write(shard, zip(shards[shard], frames, strict=False))
-            require_enough(left_out, len(samples), settings, annotations)
-
-    empty_captions = len(rows) - sum(len(sample.captions) for sample in samples)
-    return writer.complete(write_part, part, overwrite, stored, empty_captions)
+            left_out += writer.write(shard, zip(self.shards[shard], frames, strict=False))
+            self.require_enough(left_out, self.count)
 
 
-def find_videos(
-    samples: Sequence[Sample], videos: Path, settings: PrepareConfig, annotations: Path
-) -> dict[str, Path | None]:
-    """Each id's file. It stops now if too many are missing."""
-    folder = VideoFolder(videos_folder(annotations, videos) or videos)
-    paths = {sample.clip.video: folder.find(sample.clip.video) for sample in samples}
-    missing = [
-        {"video": s.clip.video, "reason": f"not in {videos}"} for s in samples if not paths[s.clip.video]
-    ]
-    require_enough(missing, len(samples), settings, annotations)
-    return paths
-
-
-def _plan(samples: Sequence[Sample], clips_per_shard: int, by_video: bool) -> list[list[Sample]]:
+def _into_shards(samples: Sequence[Sample], clips_per_shard: int, by_video: bool) -> list[list[Sample]]:
     groups: dict[object, list[Sample]] = defaultdict(list)
     for sample in samples:
         groups[sample.clip.video if by_video else sample.clip].append(sample)
@@ -95,8 +140,8 @@ def _plan(samples: Sequence[Sample], clips_per_shard: int, by_video: bool) -> li
     return shards
 
 
-def _fingerprint(path: Path | None) -> str | None:
-    """A video's size and both its ends. Unlike its date, these survive a copy to a node's own disk."""
+def _ends(path: Path | None) -> str | None:
+    """A video's size and both its ends: each job of an array can afford these for the others' videos too."""
     if path is None or not os.access(path, os.R_OK):
         return None
     with path.open("rb") as file:

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from feint.config.data import PrepareConfig
 from feint.data.annotations.ids import video_key
-from feint.data.shards.clip_writer import ClipWriter, Jpegs, stored_frames, stored_settings
-from feint.data.shards.dataset import Dataset
+from feint.data.shards.clip_writer import ClipPlan, ClipWriter, Jpegs, stored_frames
 from feint.data.shards.foreign import Entry, Tar, list_tars, read_tar
 from feint.files import digest
 from feint.progress import track
@@ -19,49 +18,46 @@ ASSUMED_VIDEO_BYTES = 1 << 20
 """Shards are planned before any tar is read, so each takes a stretch of bytes, not a count of clips."""
 
 
-def prepare_tars(
-    source: str,
-    out: Path,
-    settings: PrepareConfig = PrepareConfig(),
-    part: Part = WHOLE,
-    overwrite: bool = False,
-    ids: set[str] | None = None,
-) -> Dataset | None:
-    """Like `prepare`, from a folder, pattern or URL of tars. Parts share the work by tar."""
-    tars = list_tars(source)
-    stretch = settings.clips_per_shard * ASSUMED_VIDEO_BYTES
-    stored = stored_settings(settings)
-    common = digest([stored, stretch, ids and sorted(ids)])
-    digests: list[str] = []
-    shards = []
-    for tar in tars:
-        shards.append(range(len(digests), len(digests) + max(1, math.ceil(tar.size / stretch))))
-        digests += [digest([common, Path(tar.location).name, tar.size, tar.version, n]) for n in shards[-1]]
-    writer = ClipWriter(out, source, digests, settings)
+class TarClips(ClipPlan):
+    """The clips in a folder, pattern or URL of tars. Parts share the work by tar."""
 
-    def write_part() -> None:
-        mine = [number for number in range(len(tars)) if part.owns(number)]
-        for number in track(mine, "Preparing tars", len(mine)):
-            if not all(map(writer.shards.receipt, shards[number])):
-                _convert(tars[number], shards[number], writer, ids)
+    def __init__(self, source: str, settings: PrepareConfig, ids: set[str] | None = None) -> None:
+        super().__init__(source, settings, ids)
+        self.tars = list_tars(source)
+        stretch = settings.clips_per_shard * ASSUMED_VIDEO_BYTES
+        common = digest([self.stored, stretch, ids and sorted(ids)])
+        self.digests: list[str] = []
+        self.shards = []
+        for tar in self.tars:
+            shards = range(len(self.digests), len(self.digests) + max(1, math.ceil(tar.size / stretch)))
+            self.digests += [
+                digest([common, Path(tar.location).name, tar.size, tar.version, n]) for n in shards
+            ]
+            self.shards.append(shards)
 
-    return writer.complete(write_part, part, overwrite, stored)
+    def write(self, writer: ClipWriter, part: Part) -> None:
+        mine, missing = list(filter(part.owns, range(len(self.tars)))), set(writer.pending(WHOLE))
+        for number in track(mine, "Preparing tars", len(mine), "tars"):
+            if own := missing.intersection(self.shards[number]):
+                _convert(self.tars[number], self.shards[number], own, writer)
 
 
-def _convert(tar: Tar, shards: Sequence[int], writer: ClipWriter, ids: set[str] | None) -> None:
+def _convert(tar: Tar, shards: Sequence[int], missing: set[int], writer: ClipWriter) -> None:
     def shard_at(offset: int) -> int:
         return shards[offset * len(shards) // tar.size if tar.size else 0]
 
-    missing = {shard for shard in shards if not writer.shards.receipt(shard)}
+    wanted = frozenset(missing)
     with tempfile.TemporaryDirectory(prefix="feint-") as spool:
-        entries = _listed(read_tar(tar, Path(spool), lambda offset: shard_at(offset) in missing), ids)
+        entries = _listed(
+            read_tar(tar, Path(spool), lambda offset: shard_at(offset) in wanted), writer.plan.ids
+        )
         for shard, group in groupby(
-            _decoded(entries, writer.settings), lambda pair: shard_at(pair[0].offset)
+            _decoded(entries, writer.plan.settings), lambda pair: shard_at(pair[0].offset)
         ):
             writer.write(shard, ((entry.sample, jpegs) for entry, jpegs in group))
-    for shard in missing:
-        if not writer.shards.receipt(shard):  # no sample starts in its stretch
-            writer.write(shard, [])
+            missing.remove(shard)
+    for shard in missing:  # no sample starts in its stretch
+        writer.write(shard, [])
 
 
 def _listed(entries: Iterator[Entry], ids: set[str] | None) -> Iterator[Entry]:

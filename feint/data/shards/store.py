@@ -12,11 +12,13 @@ from feint.data.shards.remote import explained, file_system
 from feint.data.shards.writer import MANIFEST
 from feint.errors import InputError
 from feint.files import read_json
+from feint.fingerprints import sha256s
 
 Listing = Mapping[str, Any]
 """A file's entry in the manifest: `file`, `bytes` and `sha256`."""
 
 REMOTE_SIZES_CHECKED = 64
+REMEDY = "Copy it again, or replace the dataset with `feint prepare --overwrite`."
 
 
 def open_store(location: str) -> "Store":
@@ -42,7 +44,10 @@ class Store:
     def manifest(self) -> Any:
         if not self.has_manifest():
             raise InputError(f"{self.location} is not a dataset: it has no {MANIFEST}. Run `feint prepare`.")
-        return read_json(self.folder / MANIFEST)
+        try:
+            return read_json(self.folder / MANIFEST)
+        except InputError as error:
+            raise InputError(f"{error} {REMEDY}") from error
 
     def path(self, listing: Listing) -> Path:
         """A lasting local path to a listed file. A tar cut short would still read, so sizes count."""
@@ -53,9 +58,11 @@ class Store:
     def open(self, listing: Listing) -> BinaryIO:
         return self.path(listing).open("rb")
 
-    def verify(self, listings: Sequence[Listing]) -> None:
+    def verify(self, listings: Sequence[Listing], contents: bool) -> None:
         for listing in listings:
-            self.path(listing)
+            path = self.path(listing)
+            if contents and sha256s([path]) != [listing["sha256"]]:
+                raise InputError(f"{path} has changed since it was written: its checksum differs. {REMEDY}")
 
     def require_room(self, shards: Sequence[Listing], window: int) -> None:
         """Stop if shuffling `window` shards at a time would fetch them over and over."""
@@ -101,8 +108,8 @@ class RemoteStore(Store):
     def open(self, listing: Listing) -> BinaryIO:
         return self._open(self.cache, listing)
 
-    def verify(self, listings: Sequence[Listing]) -> None:
-        """Each size is a request, so a spread of them is asked for, the last upload's first."""
+    def verify(self, listings: Sequence[Listing], contents: bool) -> None:
+        """Each size is a request, so a spread of them is asked for. Contents are checked as they arrive."""
         spread = listings[:: -math.ceil(len(listings) / REMOTE_SIZES_CHECKED)]
         system, root = file_system(self.location)
         for listing in spread:
@@ -132,4 +139,4 @@ def _require_size(file: object, size: int | None, listing: Listing) -> None:
         state = (
             "is missing" if size is None else f"has {size} bytes where the manifest says {listing['bytes']}"
         )
-        raise InputError(f"{file} {state}. Copy it again, or prepare the dataset with --overwrite.")
+        raise InputError(f"{file} {state}. {REMEDY}")

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
+from feint.errors import InputError
 from feint.files import atomic, file_digest, read_json, remove, write_json
+from feint.fingerprints import sha256s
 from feint.records import Part
 
 FORMAT_VERSION = 1
@@ -55,7 +57,7 @@ class ShardWriter:
         try:
             receipt = read_json(tar.with_suffix(".json"))
             current = receipt["digest"] == self.digests[shard] and tar.stat().st_size == receipt["bytes"]
-        except FileNotFoundError:
+        except (FileNotFoundError, InputError):
             return None
         return receipt if current else None
 
@@ -97,6 +99,7 @@ class ShardWriter:
         shards = []
         for shard, receipt in enumerate(receipts):
             path = self._tar(shard).replace(self.folder / self._tar(shard).name)
+            sha256s([path], known=[receipt["sha256"]])
             shards.append({"file": path.name, "samples": len(receipt["offsets"])})
             shards[-1] |= {"bytes": receipt["bytes"], "sha256": receipt["sha256"]}
         listing = {

@@ -16,7 +16,8 @@ class VideoFolder:
     def __init__(self, root: Path) -> None:
         if not root.is_dir():
             raise InputError(f"The videos folder {root} does not exist.")
-        self.root = root
+        self.root, self._real_root = root, os.path.realpath(root).rstrip("/") + "/"
+        self._identities: dict[str, set[str]] = {}
 
     def videos(self) -> list[Path]:
         """Every video below the folder, hidden files aside, in a fixed order."""
@@ -33,22 +34,47 @@ class VideoFolder:
 
     def find(self, video: str) -> Path | None:
         """The id's file, or None. An id that fits several files is an error."""
-        if os.path.isfile(self.root / video):  # noqa: PTH113 (Path.is_file raises on overlong names)
-            return self.root / video
-        key, source = video_key(video), vatex_source(video)
-        # Last comes the full-length download that a VATEX clip is to be cut from.
-        names = [key, key.casefold(), f"*/{key}", *([source[0], f"*/{source[0]}"] if source else [])]
-        matches = next((self._by_name[name] for name in names if name in self._by_name), [])
-        if not matches and key.startswith(("/", "../")):
-            beside = (self.root / key).parent.glob(f"{glob.escape(Path(key).name)}.*")
-            matches = sorted(path for path in beside if video_key(path.name) == Path(key).name)
-        if len(matches) > 1:
-            matches = [path for path in matches if path.suffix.lower() == split_suffix(video)[1]] or matches
+        matches = self._matches(video)
         if len(matches) > 1:
             raise InputError(
                 f"The id {video} fits both {matches[0]} and {matches[1]}. Write its path in full."
             )
         return matches[0] if matches else None
+
+    def identity(self, video: str) -> str | None:
+        """The key of the id's file, whichever links lead to it, or None if there is no such file."""
+        if len(found := self.identities(video)) > 1:
+            self.find(video)
+        return next(iter(found), None)
+
+    def identities(self, video: str) -> set[str]:
+        """Those of all the files that an id fits."""
+        if video not in self._identities:
+            self._identities[video] = {video_key(self._below_root(path)) for path in self._matches(video)}
+        return self._identities[video]
+
+    def _below_root(self, path: Path) -> str:
+        real = os.path.realpath(path)
+        if real.startswith(self._real_root):
+            return real.removeprefix(self._real_root)
+        return os.path.relpath(self._links.get(real, path), self.root)
+
+    @cached_property
+    def _links(self) -> dict[str, Path]:
+        """The first name of each file, for those that are linked in from elsewhere."""
+        return {os.path.realpath(path): path for path in reversed(self.videos())}
+
+    def _matches(self, video: str) -> list[Path]:
+        if os.path.isfile(self.root / video):  # noqa: PTH113 (Path.is_file raises on overlong names)
+            return [self.root / video]
+        key, source = video_key(video), vatex_source(video)
+        # Last comes the full-length download that a VATEX clip is to be cut from.
+        names = [key, key.casefold(), f"*/{key}", *([source[0], f"*/{source[0]}"] if source else [])]
+        matches = next((self._by_name[name] for name in names if name in self._by_name), [])
+        if not matches and (key.startswith("/") or ".." in key.split("/")):
+            beside = (self.root / key).parent.glob(f"{glob.escape(Path(key).name)}.*")
+            matches = sorted(path for path in beside if video_key(path.name) == Path(key).name)
+        return [path for path in matches if path.suffix.lower() == split_suffix(video)[1]] or matches
 
     @cached_property
     def _by_name(self) -> dict[str, list[Path]]:

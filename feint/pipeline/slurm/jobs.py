@@ -1,40 +1,49 @@
 """A recipe on a cluster: submitting it, and the stage that each of its jobs runs."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 
 from feint.config.recipe import Recipe
-from feint.distributed import joined
+from feint.device import using
+from feint.distributed import from_first, in_step, is_first, joined
 from feint.errors import InputError
 from feint.pipeline import stages
-from feint.pipeline.results import evaluate_run, export_run
-from feint.pipeline.run import rehearse
+from feint.pipeline.run import Run
 from feint.pipeline.slurm.submit import refuse_second_submission, submit_jobs, tried_scripts
+from feint.pipeline.workflow import started
 from feint.records import WHOLE, Part
-from feint.train.checkpoint.resume import claimed
 
 
 def submit_run(recipe: Recipe, overwrite: bool = False) -> dict[str, str]:
     """Whatever can fail now does so before anything is written or queued. Returns job ids by stage."""
-    scripts = tried_scripts(recipe)
-    rehearse(recipe, overwrite)
-    with claimed(recipe.out):
-        refuse_second_submission(recipe)
-        if overwrite:
-            stages.discard_run(recipe)
-        stages.record_recipe(recipe)
-        if stages.has_finished(recipe):
-            scripts = {stage: scripts[stage] for stage in ("export", "eval")}
+    scripts, run = tried_scripts(recipe), Run(recipe, overwrite)
+    refuse_second_submission(recipe)
+    with started(run, here=False):
+        refuse_second_submission(recipe)  # again, now that no other command can be submitting
+        if (progress := run.progress) and progress.finished:
+            done = ["negatives", "train", *["prepare"] * run.dataset_is_current]
+            scripts = {stage: script for stage, script in scripts.items() if stage not in done}
         return submit_jobs(recipe, scripts)
 
 
 def run_stage(recipe: Recipe, stage: str, part: Part = WHOLE) -> None:
-    stages.check_run_folder(recipe, overwrite=False)
-    shared = {"prepare": stages.prepare_clips, "negatives": stages.write_negatives}
-    if stage in shared:
-        shared[stage](recipe, part)
+    run = Run(recipe, is_job=True)
+    if stage in (arrays := {"prepare": stages.prepare_clips, "negatives": stages.write_negatives}):
+        run.check_folder()
+        with using(recipe.train.accelerator):
+            arrays[stage](run, part)
         return
     if part != WHOLE:
         raise InputError(f"--part is for prepare and negatives; {stage} is not an array.")
     ranks = {"train": {}, "export": {"nodes": 1, "devices": 1}, "eval": {"nodes": 1}}[stage]
-    with joined(replace(recipe.train, **ranks)), claimed(recipe.out):  # type: ignore[arg-type]
-        {"train": stages.train_model, "export": export_run, "eval": evaluate_run}[stage](recipe)
+    if stage == "export":  # its job has no GPU
+        ranks = {**ranks, "accelerator": "cpu"}  # type: ignore[dict-item]
+    with joined(replace(recipe.train, **ranks)), ExitStack() as held:  # type: ignore[arg-type]
+        with in_step():
+            if is_first():
+                held.enter_context(run.claimed())
+                run.check_folder()
+        run.recipe = from_first(lambda: run.recipe)
+        {"train": stages.train_model, "export": stages.export_run, "eval": stages.evaluate_run}[stage](run)
+        if stage == "eval":
+            from_first(run.settle)

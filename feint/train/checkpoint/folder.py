@@ -9,8 +9,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from feint.config.fields import convert
 from feint.errors import InputError
-from feint.files import PARTIAL_SUFFIX, read_json, remove, write_json
+from feint.files import PARTIAL_SUFFIX, atomic, read_json, remove, write_json
 
 FORMAT_VERSION = 1
 WEIGHTS = "trained.safetensors"
@@ -18,6 +21,13 @@ MOMENTS = {"exp_avg": "first_moment.safetensors", "exp_avg_sq": "second_moment.s
 """AdamW's state, by torch's name for it."""
 PROGRESS = "progress.json"
 TRAINED_ON = "trained_on.npy"
+REPLACEMENT = ".replacement"
+"""Below a run's folder: where the run that is to replace it is built."""
+
+
+def home_of(run: Path) -> Path:
+    """The folder that the user knows a run by."""
+    return run.parent if run.name == REPLACEMENT else run
 
 
 @dataclass
@@ -37,16 +47,19 @@ class Progress:
     """The arithmetic of the first step, on all ranks together."""
     validation: dict[str, dict[str, float]] = field(default_factory=dict)
     """Each checkpoint's figures, by step."""
+    corpus: str | None = None
+    files: dict[str, str] | None = None
+    """As in TrainingInputs. The first release recorded neither."""
+    left_out: dict[str, int] = field(default_factory=dict)
+    """How many clips are neither trained on nor held out, by reason."""
     format_version: int = FORMAT_VERSION
 
     @classmethod
     def read(cls, checkpoint: Path) -> "Progress":
         values = read_json(checkpoint / PROGRESS)
-        if values.get("format_version") != FORMAT_VERSION:
-            raise InputError(
-                f"{checkpoint} has format version {values.get('format_version')}. Upgrade feint."
-            )
-        return cls(**values)
+        if isinstance(values, dict) and values.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+            raise InputError(f"{checkpoint} has format version {values['format_version']}. Upgrade feint.")
+        return convert(values, cls, str(checkpoint / PROGRESS))
 
     def write(self, checkpoint: Path) -> None:
         write_json(checkpoint / PROGRESS, asdict(self))
@@ -63,7 +76,7 @@ class Progress:
 
     def summary(self) -> dict[str, Any]:
         """The `train` entry of metrics.json."""
-        names = ("world_size", "resumed_from_step", "first_grad_norm", "best_step", "validation")
+        names = ("world_size", "resumed_from_step", "first_grad_norm", "best_step", "validation", "left_out")
         return {"steps": self.step, **{name: getattr(self, name) for name in names}}
 
 
@@ -99,6 +112,18 @@ class Checkpoints:
         return self.at(
             progress.best_step if (keep or progress.recipe["train"]["keep"]) == "best" else progress.step
         )
+
+    def trained_on(self) -> np.ndarray:
+        try:
+            return np.load(self.folder / TRAINED_ON)
+        except (OSError, EOFError, ValueError) as error:
+            raise InputError(
+                f"{self.folder / TRAINED_ON} is missing or damaged. `feint run` writes it again."
+            ) from error
+
+    def write_trained_on(self, hashes: np.ndarray) -> None:
+        with atomic(self.folder / TRAINED_ON) as temporary, temporary.open("wb") as file:
+            np.save(file, hashes)
 
     def prune(self, progress: Progress) -> None:
         """Keep the latest and the best, and clear away what a killed save left."""

@@ -1,0 +1,119 @@
+"""Which video is this? Its path below the videos folder, however an annotation or a list of ids spells it."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from feint.data.annotations.ids import vatex_source, video_key
+from feint.data.video.folder import VideoFolder
+from feint.errors import InputError
+from feint.files import text_hash
+from feint.records import Annotation
+
+IDENTITY_COLUMNS = ("video", "id", "name")
+"""In a dataset's index: hashes of the identity, of the id as it was written, and of its last part."""
+SHOWN_IDS = 3
+
+
+def identity(video: str, folder: VideoFolder | None) -> str:
+    """With no folder, or no such file in it, the id is all that there is to go by."""
+    return (folder and folder.identity(video)) or video_key(video)
+
+
+def spellings(video: str, folder: VideoFolder | None) -> set[str]:
+    """All that a stored dataset or model may know this video by: the first release kept ids as written."""
+    own, name = identity(video, folder), video_key(video).rpartition("/")[2]
+    return {own, video_key(video), *([name] if folder and folder.identities(name) == {own} else [])}
+
+
+def identity_row(video: str, folder: VideoFolder | None) -> list[int]:
+    """A clip's values in IDENTITY_COLUMNS."""
+    own = identity(video, folder)
+    return [text_hash(key) for key in (own, video_key(video), own.rpartition("/")[2])]
+
+
+def video_hashes(keys: Iterable[str]) -> np.ndarray:
+    """Video keys as a dataset's index holds them."""
+    return np.array([text_hash(key) for key in keys], np.int64)
+
+
+def one_id_per_video(rows: Sequence[Annotation], folder: VideoFolder | None) -> list[Annotation]:
+    """The rows, with each file called as the first of them calls it."""
+    first: dict[str, str] = {}
+    ids = {
+        video: video if vatex_source(video) else first.setdefault(identity(video, folder), video)
+        for video in dict.fromkeys(row.clip.video for row in rows)
+    }
+    return [
+        row if video_key(name := ids[row.clip.video]) == video_key(row.clip.video)
+        else replace(row, clip=replace(row.clip, video=name))
+        for row in rows
+    ]  # fmt: skip
+
+
+def listed_annotations(
+    rows: Sequence[Annotation], ids: Collection[str], folder: VideoFolder | None
+) -> tuple[list[Annotation], list[str]]:
+    """The rows of the listed videos, and the ids that match none."""
+    videos = list(dict.fromkeys(row.clip.video for row in rows))
+    chosen, unmatched = listed_rows(as_index([identity_row(video, folder) for video in videos]), ids, folder)
+    kept = {video for video, is_chosen in zip(videos, chosen, strict=True) if is_chosen}
+    return [row for row in rows if row.clip.video in kept], unmatched
+
+
+def as_index(rows: Sequence[Sequence[int]], *further: str) -> np.ndarray:
+    """Rows that begin as `identity_row` does, with named columns like a dataset's index."""
+    return np.array(list(map(tuple, rows)), [(name, "<i8") for name in (*IDENTITY_COLUMNS, *further)])
+
+
+def listed_rows(
+    index: np.ndarray, ids: Collection[str], folder: VideoFolder | None
+) -> tuple[np.ndarray, list[str]]:
+    """Which rows of an index show the listed videos, and the ids that match none."""
+    pairs = [(video, key) for video in ids for key in spellings(video, folder)]
+    hashes = video_hashes(key for _, key in pairs)
+    chosen, known = rows_of(index, hashes), among(hashes, hashes_in(index))
+    unmatched = set(ids) - {video for (video, _), found in zip(pairs, known, strict=True) if found}
+    if unmatched and folder is None and "name" in (index.dtype.names or ()):
+        # An id may leave out its subfolder, as it may where the videos are at hand.
+        bare = {text_hash(video): video for video in unmatched}
+        named = among(index["name"], np.array(list(bare)))
+        owners: dict[int, int] = {}
+        for name, video in zip(index["name"][named].tolist(), index["video"][named].tolist(), strict=True):
+            if owners.setdefault(name, video) != video:
+                raise InputError(f"The id {bare[name]} fits videos in two folders. Write its path in full.")
+        chosen, unmatched = chosen | named, unmatched - {bare[name] for name in owners}
+    return chosen, sorted(unmatched)
+
+
+def describe_unmatched(unmatched: Sequence[str], listed: int, source: object) -> str:
+    shown = ", ".join(unmatched[:SHOWN_IDS]) + ", ..." * (len(unmatched) > SHOWN_IDS)
+    return f"{len(unmatched):,} of the {listed:,} listed ids match no video of {source}: {shown}"
+
+
+def rows_of(index: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+    """Which rows of an index show one of these videos."""
+    return np.logical_or.reduce([among(index[column], hashes) for column in _columns(index)])
+
+
+def hashes_in(index: np.ndarray) -> np.ndarray:
+    return np.concatenate([index[column] for column in _columns(index)])
+
+
+def _columns(index: np.ndarray) -> list[str]:
+    return [column for column in ("video", "id") if column in (index.dtype.names or ())]
+
+
+def distinct(hashes: np.ndarray) -> np.ndarray:
+    """Ascending. On millions of hashes this is many times faster than `np.unique`."""
+    ordered = np.sort(hashes)
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+
+
+def among(hashes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """`np.isin`, without its sorted copies of `hashes`."""
+    if not len(wanted):
+        return np.zeros(len(hashes), bool)
+    ordered = np.sort(wanted)
+    return ordered.take(np.searchsorted(ordered, hashes), mode="clip") == hashes

@@ -1,0 +1,54 @@
+"""From a checkpoint, a run or any model to an exported folder."""
+
+import copy
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from feint.config.export import ExportConfig
+from feint.progress import note
+from feint.train.checkpoint.folder import PROGRESS, Checkpoints, Progress
+
+if TYPE_CHECKING:
+    from feint.models.encoder import VideoTextEncoder
+
+
+def find_checkpoint(source: str) -> Path | None:
+    """The checkpoint that a path names, itself or as its run's kept one; None if it is some other model."""
+    path = Path(source)
+    if (path / PROGRESS).is_file():
+        return path
+    for run in (path, path.parent) if path.name == "checkpoints" else (path,):
+        if Checkpoints(run).folder.is_dir():
+            return Checkpoints(run).kept()
+    return None
+
+
+def export_model(source: str, out: Path, settings: ExportConfig, trust: bool = False) -> None:
+    """Export a checkpoint, a run's kept checkpoint, or any model that `feint.load` takes."""
+    from feint.models.io.export import export
+    from feint.models.io.loading import load
+    from feint.train.weights import starting_model
+
+    if (checkpoint := find_checkpoint(source)) is None:
+        export(load(source, trust=trust), out, settings, None, {"base_model": source})
+        return
+    if (latest := Checkpoints.around(checkpoint).progress()) and not latest.finished:
+        note(
+            f"This run is unfinished: it has taken {latest.step} of {latest.steps} steps. "
+            f"Exporting step {Progress.read(checkpoint).step}."
+        )
+    export_checkpoint(checkpoint, starting_model(checkpoint, trust), out, settings)
+
+
+def export_checkpoint(
+    checkpoint: Path, start: "VideoTextEncoder", out: Path, settings: ExportConfig
+) -> "VideoTextEncoder":
+    """Returns the exported model, and leaves the starting one as it is."""
+    from feint.models.io.export import export
+    from feint.train.weights import trained_model
+
+    progress, hashes = Progress.read(checkpoint), Checkpoints.around(checkpoint).trained_on()
+    model = trained_model(checkpoint, copy.deepcopy(start))
+    model.trained_on = sorted({*(model.trained_on or ()), *map(str, hashes.tolist())})
+    card = {"base_model": progress.recipe["model"], "recipe": progress.recipe, "step": progress.step}
+    return export(model, out, settings, start, card)
