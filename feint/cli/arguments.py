@@ -134,5 +134,6 @@ def _help(text: str, default: Any = None) -> str:
 def _field_docs(section: type) -> dict[str, str]:
     return {
         field.arg_name: field.description or ""
-        for field in docstring_parser.parse_from_object(section).params
+        for owner in section.__mro__[-2::-1]
+        for field in docstring_parser.parse_from_object(owner).params
     }

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from feint.config.motion import FlowMethod, MotionConfig
+from feint.config.tables import TableConfig
 from feint.errors import InputError
 from feint.files import write_json
 from feint.imports import require_extra
@@ -63,6 +64,7 @@ def train(
     json: Path | None = None,
     overwrite: bool = False,
     settings: MotionConfig,
+    reading: TableConfig,
 ) -> None:
     """Train a classifier of short clips on their frames and optical flow.
 
@@ -81,8 +83,8 @@ def train(
 
     check_output(out, MODELS["motion"], overwrite=overwrite, inputs=[folder, test, videos, json])
     check_output(json, json_figures("validation_groups"), inputs=[folder, test])
-    clips = clip_lists.read_clips(folder, videos, settings.group)
-    test_clips = clip_lists.read_clips(test, videos, settings.group) if test else []
+    clips = clip_lists.read_clips(folder, videos, settings.group, reading)
+    test_clips = clip_lists.read_clips(test, videos, settings.group, reading) if test else []
     metrics = training.train(clips, test_clips, out, settings, compare)
     if json:
         write_json(json, metrics)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from feint.config.segment import SegmentConfig
+from feint.config.tables import TableConfig
 from feint.errors import InputError
 from feint.files import write_json
 from feint.imports import require_extra
@@ -17,6 +18,7 @@ def train(
     settings: SegmentConfig,
     fps: float | None = None,
     label_column: str | None = None,
+    reading: TableConfig,
     validation_ids: Path | None = None,
     test_ids: Path | None = None,
     ablate: bool = False,
@@ -47,7 +49,7 @@ def train(
     check_output(json, json_figures('videos": \\{\n    "training'), inputs=inputs)
     from feint.tools.segment.label_files import mark_listed, read_labels
 
-    read = read_labels(labels, label_column)
+    read = read_labels(labels, label_column, reading=reading.at_fps(fps))
     mark_listed(read, {"validation": validation_ids, "test": test_ids})
     from feint.tools.saving import MODELS
     from feint.tools.segment import training
@@ -106,6 +108,7 @@ def score(
     fps: float | None = None,
     ids: Path | None = None,
     label_column: str | None = None,
+    reading: TableConfig,
 ) -> None:
     """Score predicted segments: F1 at four overlaps, edit score and frame accuracy.
 
@@ -124,7 +127,9 @@ def score(
     from feint.tools.segment.scoring import table
     from feint.tools.segment.segments import BACKGROUND
 
-    figures = score_files(truth, predicted, {BACKGROUND, *background}, fps, ids, label_column)
+    figures = score_files(
+        truth, predicted, {BACKGROUND, *background}, fps, ids, label_column, reading.at_fps(fps)
+    )
     if json:
         write_json(json, figures)
     print(table({f"{figures['videos']} video{'s' * (figures['videos'] > 1)}": figures}))

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from feint.config.tables import TableConfig
 from feint.config.temporal import Search, TemporalConfig
 from feint.errors import InputError
 from feint.files import write_json
@@ -47,6 +48,7 @@ def search(
     like: Path | None = None,
     top: int = 10,
     labels: Path | None = None,
+    reading: TableConfig,
     picture: Path | None = None,
     cache: Path | None = None,
     json: Path | None = None,
@@ -77,7 +79,7 @@ def search(
     from feint.tools.labelled import read_labelled
     from feint.tools.temporal import uses
 
-    labelled = read_labelled(labels, videos) if labels else []
+    labelled = read_labelled(labels, videos, reading) if labels else []
     _show(uses.search(model, videos, like, top, labelled, picture, cache), json)
 
 

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -74,6 +74,12 @@ class TableConfig:
     def max_bad_share(self) -> float:
         return MAX_UNREADABLE
 
+    def at_fps(self, fps: float | None) -> "TableConfig":
+        """For a command with a frame rate of its own, which then holds for times in frames too."""
+        return replace(
+            self, columns=replace(self.columns, fps=self.columns.fps or (str(fps) if fps else None))
+        )
+
     def flag(self, key: str) -> str:
         return "--format" if key == "format" else f"--columns.{key}"
 
@@ -126,3 +132,4 @@ class CompanionConfig(AnnotationConfig):
 
 
 AS_FOUND = AnnotationConfig()
+PLAIN_TABLE = TableConfig()

@@ -6,17 +6,6 @@ from pathlib import Path
 
 from feint.config.tables import AS_FOUND, TableConfig
 
-VIDEO_COLUMNS = (
-    "video",
-    "video_id",
-    "videoid",
-    "video_name",
-    "video_path",
-    "clip",
-    "path",
-    "file",
-    "filename",
-)
 VIDEO_SUFFIXES = frozenset(
     {".3gp", ".avi", ".flv", ".gif", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"}
     | {".mts", ".ogv", ".ts", ".webm", ".wmv"}

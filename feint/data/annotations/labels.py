@@ -55,12 +55,15 @@ def with_class_questions(samples: Sequence[Sample], classes: Iterable[str] = ())
             yield replace(sample, questions=(Question(sample.clip, key[0], asked[key]),))
 
 
-def one_label_per_class(labels: Iterable[str]) -> dict[str, str]:
-    """For each label, the commonest of those that read as the same words."""
-    chosen: dict[str, str] = {}
-    spellings = {
-        name: chosen.setdefault(label_words(name), name) for name, _ in Counter(labels).most_common()
-    }
+def one_spelling(names: Iterable[str], known: Iterable[str] = ()) -> dict[str, str]:
+    """For each name of a class or person, the known or else commonest one that reads as the same words."""
+    chosen = {_letters(name): name for name in known}
+    spellings = {name: chosen.setdefault(_letters(name), name) for name, _ in Counter(names).most_common()}
     if changed := [f"{name!r} as {kept!r}" for name, kept in spellings.items() if name != kept]:
         note(f"Reading {', '.join(changed[:10])}{', and so on' * (len(changed) > 10)}.")
     return spellings
+
+
+def _letters(name: str) -> str:
+    """BRUSHHAIR is BrushHair too, but 1_11 is not 11_1."""
+    return re.sub(r"(?<!\d) | (?!\d)", "", label_words(name).casefold())

@@ -92,6 +92,12 @@ def known(header: str) -> tuple[str, int] | None:
     return next(((role, rank) for role, rank, pattern in _PATTERNS if pattern.fullmatch(name)), None)
 
 
+def surely_names_video(header: str) -> bool:
+    """`id` and `key` may as well number the rows."""
+    found, last = known(header), known(KEY)
+    return bool(found and last and found[0] == "video" and found[1] <= last[1])
+
+
 def meaning(header: str) -> str | None:
     return found[0] if (found := known(header)) else time_role(header)
 

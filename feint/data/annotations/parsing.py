@@ -9,7 +9,7 @@ from feint.config.tables import TableConfig
 from feint.data.annotations import cells, folders
 from feint.data.annotations.columnar import BadCell, Table
 from feint.data.annotations.layouts import LAYOUTS, PLAIN, Layout
-from feint.data.annotations.names import SPLITS, is_plural, meaning, unit_of
+from feint.data.annotations.names import SPLITS, is_plural, meaning, surely_names_video, unit_of
 from feint.data.annotations.nested import flattened
 from feint.data.annotations.roles import Roles, Wanted, assign, stated, unread
 from feint.data.annotations.tables import read_table
@@ -102,7 +102,12 @@ def _parsed(
     if not len(table):
         raise InputError(f"{table.lost[0]}." if table.lost else f"{table.source} holds no {wanted}s.")
     table = flattened(layout.rewrite(table, wanted), settings)
-    if own_video and not settings.columns.video and "video" not in map(meaning, table.columns):
+    if (
+        own_video
+        and "video" not in layout.columns
+        and not settings.columns.video
+        and not any(map(surely_names_video, table.columns))
+    ):
         table.columns["file name"] = [own_video] * len(table)
     preset = {role: name for role, name in layout.columns.items() if role not in _OTHERS[wanted]}
     if settings.columns.given().keys() & {"start", "end", "duration"}:

@@ -11,7 +11,7 @@ from typing import Literal
 
 from feint.config.tables import AS_FOUND, AnnotationConfig
 from feint.data.annotations.ids import split_suffix, video_key
-from feint.data.annotations.labels import label_captions, one_label_per_class
+from feint.data.annotations.labels import label_captions, one_spelling
 from feint.data.annotations.names import is_plural
 from feint.data.annotations.parsing import Parsed, bad_rows, parse, say_what_was_read
 from feint.data.annotations.roles import is_numeric
@@ -19,8 +19,6 @@ from feint.errors import InputError
 from feint.records import Annotation, Clip, Question, Sample
 
 CAPTION_COLUMNS = ("caption", "sentence", "captions", "encap")
-START_COLUMNS = ("start", "start_time", "start_seconds", "start_timestamp")
-END_COLUMNS = ("end", "end_time", "end_seconds", "stop", "stop_timestamp")
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ def read(
     with _without_collection():
         parts = parse(path, settings, want)
         labels = [part.texts("label") for part in parts]
-        names = one_label_per_class(filter(None, chain.from_iterable(chain.from_iterable(labels))))
+        names = one_spelling(filter(None, chain.from_iterable(chain.from_iterable(labels))))
         if is_numeric(list(names)):
             raise InputError(
                 f"{path}: the classes are numbers, such as {next(iter(names))}, and a caption needs words. "

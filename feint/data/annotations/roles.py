@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from feint.config.tables import TableConfig
+from feint.config.tables import AnnotationConfig, TableConfig
 from feint.data.annotations.columnar import Table, squashed
 from feint.data.annotations.formats.documents import KEY, VALUE
 from feint.data.annotations.ids import split_suffix
-from feint.data.annotations.names import SPLITS, known, time_role, words
+from feint.data.annotations.names import SPLITS, known, surely_names_video, time_role, words
 from feint.errors import InputError, suggestion
 
 Roles = dict[str, list[str]]
@@ -34,6 +34,12 @@ def sampled(cells: Sequence[Any]) -> list[Any]:
 def is_numeric(cells: Sequence[Any]) -> bool:
     some = sampled(cells)
     return bool(some) and all(cell is True or _NUMBER.fullmatch(str(cell).strip()) for cell in some)
+
+
+def counts_up(cells: Sequence[Any]) -> bool:
+    """Whether cells go up in ones from 0 or 1."""
+    head = [str(cell).strip() for cell in cells[:SAMPLED_CELLS]]
+    return len(head) > 1 and any(head == [str(first + row) for row in range(len(head))] for first in (0, 1))
 
 
 def stated(table: Table, settings: TableConfig, preset: Mapping[str, str]) -> Roles:
@@ -66,7 +72,7 @@ def _headers(table: Table, names: str) -> list[str] | None:
 
 def assign(table: Table, roles: Roles, settings: TableConfig, wanted: Wanted) -> None:
     """Fill in, by the columns' names, the roles other than times that are still open."""
-    labelled = "label" in roles
+    labelled, is_named = "label" in roles, "video" in roles or bool(settings.columns.video)
     for role in ("video", *_USED[wanted]):
         if role == "label" and wanted == "caption" and "caption" in roles:
             continue
@@ -75,11 +81,23 @@ def assign(table: Table, roles: Roles, settings: TableConfig, wanted: Wanted) ->
     if settings.columns.video and not _headers(table, settings.columns.video):
         table.columns[settings.columns.video] = [settings.columns.video] * len(table)
         roles["video"] = [settings.columns.video]
-    if "video" not in roles:
-        files = [
-            h for h in unread(table, roles) if _share(table[h], lambda cell: split_suffix(cell)[1]) > 0.9
+    if not (is_named or any(map(surely_names_video, roles.get("video", [])))) and not _lacks_header(table):
+        free = [
+            h for h in unread(table, roles) if not is_numeric(table[h]) and _share(table[h], str.strip) > 0
         ]
-        roles |= {"video": files} if len(files) == 1 and not _lacks_header(table) else {}
+        files = [
+            h
+            for h in free
+            if _share(table[h], lambda cell: split_suffix(cell)[1] and "://" not in cell) > 0.9
+        ]
+        if len(files) == 1:
+            roles["video"] = files
+        elif (
+            "video" in roles
+            and counts_up(table[roles["video"][0]])
+            and any(_prose(table[h]) < 2 for h in free)
+        ):
+            del roles["video"]
     if wanted == "label" and "label" not in roles and VALUE in table.columns:
         roles["label"] = [VALUE]
     missing = ["video"] * ("video" not in roles)
@@ -110,7 +128,7 @@ def _by_name(table: Table, role: str, roles: Roles, settings: TableConfig) -> li
         ranks |= {KEY: 1} if KEY in unread(table, roles) else {}
         is_split = {h: _share(table[h], lambda cell: cell.strip().lower() in SPLITS) == 1 for h in ranks}
         ranks = {h: rank for h, rank in ranks.items() if not rank or is_split[h]}
-    elif role == "label":  # a class's name, where its number stands beside it
+    elif role == "label" and isinstance(settings, AnnotationConfig):  # captions need a class's name
         ranks = {h: rank for h, rank in ranks.items() if not is_numeric(table[h])} or ranks
     elif role in ("caption", "counterfactual"):
         is_sure = {h: not ranks[h] and (role == "caption" or "counterfactual" in squashed(h)) for h in ranks}
@@ -120,7 +138,7 @@ def _by_name(table: Table, role: str, roles: Roles, settings: TableConfig) -> li
     if role == "video":  # where a row leaves one empty, the next names its video
         refuse_twins(table, role, best, settings)
         gaps = best and not all(table[best[0]])
-        return [h for h in ordered if h == best[0] or (gaps and ranks[h] < _rank(KEY))]
+        return [h for h in ordered if h == best[0] or (gaps and h != KEY and surely_names_video(h))]
     if role in ("counterfactual", "paraphrase"):
         return best
     refuse_twins(table, role, best, settings)
@@ -131,10 +149,6 @@ def _by_name(table: Table, role: str, roles: Roles, settings: TableConfig) -> li
             f"Add {settings.option('caption', best[0])}, or {settings.option('caption', ','.join(best))}."
         )
     return best if role == "caption" else best[:1]
-
-
-def _rank(header: str) -> int:
-    return (known(header) or ("", 0))[1]
 
 
 def refuse_twins(table: Table, role: str, headers: Sequence[str], settings: TableConfig) -> None:

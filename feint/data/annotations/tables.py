@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from feint.data.annotations.cells import seconds_of
-from feint.data.annotations.columnar import BadCell, Table
+from feint.data.annotations.columnar import Table
 from feint.data.annotations.formats import parquet, subtitles, workbook
 from feint.data.annotations.formats.delimited import Meaning, read_delimited
 from feint.data.annotations.formats.documents import read_json
@@ -17,7 +16,7 @@ from feint.progress import note, printable
 MAX_FILE_BYTES = 4 << 30
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 BINARY_SUFFIXES = (*workbook.SUFFIXES, *parquet.SUFFIXES)
-TABLE_SUFFIXES = (".csv", ".tsv", *JSON_SUFFIXES, *BINARY_SUFFIXES)
+TABLE_SUFFIXES = (".csv", ".tsv", *JSON_SUFFIXES, *BINARY_SUFFIXES, *subtitles.SUFFIXES)
 
 
 def read_table(path: Path, meaning: Meaning, headerless: bool = False) -> Table:
@@ -66,30 +65,21 @@ class Row:
     """The file and line, as an error message should begin."""
     values: dict[str, Any]
 
-    decimal_comma: bool = False
-
-    def text(self, *names: str) -> str:
-        """The first of these columns that is filled, trimmed."""
-        return next(filter(None, (str(self.values.get(name) or "").strip() for name in names)), "")
-
-    def seconds(self, *names: str) -> float | None:
-        try:
-            return seconds_of(self.text(*names), decimal_comma=self.decimal_comma)
-        except BadCell as error:
-            raise InputError(f"{self.place}: {names[0]} {error}.") from error
+    def text(self, name: str) -> str:
+        return str(self.values.get(name) or "").strip()
 
 
-def column_name(cell: str) -> str:
+def _column_name(cell: str) -> str:
     """`Start time (s)` as `start_time`."""
     return re.sub(r"[\s_-]+", "_", re.sub(r"\([^()]*\)", "", cell).strip().lower())
 
 
 def read_rows(path: Path, columns: Collection[str]) -> Iterator[Row]:
     """The records of a file whose columns are fixed, such as a benchmark's."""
-    table = read_table(path, lambda cell: name if (name := column_name(cell)) in columns else None)
+    table = read_table(path, lambda cell: name if (name := _column_name(cell)) in columns else None)
     for fault in table.bad_rows():
         raise InputError(f"{fault}.")
-    names = [column_name(header) for header in table.columns]
+    names = [_column_name(header) for header in table.columns]
     for name in (name for name in columns if names.count(name) > 1):
         raise InputError(f"{path}: two columns are named {name}. Rename or remove one.")
     used, ignored = ([name for name in names if (name in columns) == known] for known in (True, False))
@@ -97,4 +87,4 @@ def read_rows(path: Path, columns: Collection[str]) -> Iterator[Row]:
     note(printable(f"{path}: table; read {', '.join(used) or 'no column'}{others}; {len(table):,} rows"))
     for row, cells in enumerate(zip(*table.columns.values(), strict=True)):
         values = {name: cell for name, cell in zip(names, cells, strict=True) if cell is not None}
-        yield Row(table.place(row), values, table.decimal_comma)
+        yield Row(table.place(row), values)

@@ -1,5 +1,6 @@
 """Stopping where columns that are not read could hold the clips' times."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from itertools import permutations
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from feint.config.tables import TableConfig
 from feint.data.annotations.columnar import Table
 from feint.data.annotations.names import hints_at_time, says_length, says_other_than_time
-from feint.data.annotations.roles import Roles, sampled, unread
+from feint.data.annotations.roles import Roles, counts_up, sampled, unread
 from feint.data.annotations.times import Seconds, guessed_seconds, is_plain, kind_of
 from feint.errors import InputError
 
@@ -141,15 +142,11 @@ def _varies(videos: Sequence[str], column: Sequence[Any]) -> bool:
 
 def _counts_rows(videos: Sequence[str], column: Sequence[Any]) -> bool:
     """Whether a column numbers the file's rows, or each video's, from 0 or 1."""
-    head = [str(cell).strip() for cell in column[:COMPARED_ROWS]]
-    if len(head) < 2 or head[0] not in ("0", "1"):
-        return False
-    seen: dict[str, int] = {}
-    within = []
-    for video in videos[: len(head)]:
-        seen[video] = seen.get(video, int(head[0]) - 1) + 1
-        within.append(str(seen[video]))
-    return head in (within, [str(int(head[0]) + row) for row in range(len(head))])
+    by_video = defaultdict(list)
+    for video, cell in zip(videos[:COMPARED_ROWS], column, strict=False):
+        by_video[video].append(cell)
+    several = [cells for cells in by_video.values() if len(cells) > 1]
+    return counts_up(column) or (bool(several) and all(map(counts_up, several)))
 
 
 def _reading(

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from feint.config.tables import PLAIN_TABLE, TableConfig
 from feint.data.annotations.tables import read_text
 from feint.data.video.folder import VideoFolder
 from feint.errors import InputError
-from feint.progress import note
+from feint.progress import note, printable
 from feint.tools.holdout import Member, split
 from feint.tools.labelled import Labelled, read_labelled
 
@@ -17,10 +18,12 @@ _PERSON = re.compile(r"(person|subject|participant|actor|user|signer)[ _-]?0*(\d
 _COPY = re.compile(r"[ _-](mirror|flip)\w*$", re.IGNORECASE)
 
 
-def read_clips(source: Path, videos: Path | None, pattern: str | None) -> list[Labelled]:
+def read_clips(
+    source: Path, videos: Path | None, pattern: str | None, reading: TableConfig = PLAIN_TABLE
+) -> list[Labelled]:
     """The clips of class folders, a table or a UCF-101 list, each with its group."""
-    is_list = source.suffix.lower() == ".txt" and not source.is_dir()
-    clips = _from_list(source, videos or source.parent) if is_list else read_labelled(source, videos)
+    is_list = source.suffix.lower() == ".txt" and not source.is_dir() and not reading.columns.given()
+    clips = _from_list(source, videos or source.parent) if is_list else read_labelled(source, videos, reading)
     return [
         replace(clip, group=_matched(pattern, clip.path) if pattern else clip.group or _guessed(clip.path))
         for clip in clips
@@ -44,6 +47,8 @@ def _from_list(listing: Path, videos: Path) -> list[Labelled]:
             clips[path] = Labelled(path, label)
     if not clips:
         raise InputError(f"{listing} lists no videos. Write one Class/video.avi on each line.")
+    classes = len({clip.label for clip in clips.values()})
+    note(printable(f"{listing}: a list of Class/video lines; {len(clips):,} videos, {classes:,} classes"))
     return list(clips.values())
 
 

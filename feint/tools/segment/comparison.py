@@ -4,6 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from feint.config.tables import PLAIN_TABLE, TableConfig
 from feint.errors import InputError
 from feint.progress import note
 from feint.tools.segment.label_files import Labels, listed_videos, matching_keys, read_labels
@@ -21,9 +22,10 @@ def score_files(
     fps: float | None = None,
     ids: Path | None = None,
     label_column: str | None = None,
+    reading: TableConfig = PLAIN_TABLE,
 ) -> dict[str, Any]:
     """`score` for two files, or two folders whose files are matched by name."""
-    true = read_labels(truth, label_column, known=background)
+    true = read_labels(truth, label_column, background, reading)
     found = read_labels(
         predicted, known={*background, *(run.label for one in true.values() for run in one.segments)}
     )

@@ -7,13 +7,17 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 
-from feint.data.annotations.ids import VIDEO_COLUMNS, read_ids, split_suffix, video_key
-from feint.data.annotations.reader import END_COLUMNS, START_COLUMNS
-from feint.data.annotations.tables import TABLE_SUFFIXES, Row, column_name, read_rows, read_text
+from feint.config.tables import PLAIN_TABLE, TableConfig
+from feint.data.annotations.id_lists import read_ids
+from feint.data.annotations.ids import split_suffix, video_key
+from feint.data.annotations.label_rows import read_segment_rows
+from feint.data.annotations.labels import one_spelling
+from feint.data.annotations.names import time_role
+from feint.data.annotations.tables import TABLE_SUFFIXES, read_text
 from feint.errors import InputError, suggestion
-from feint.tools.labelled import GROUP_COLUMNS, LABEL_COLUMNS
+from feint.progress import note, printable
+from feint.tools.labelled import held_out_furthest
 from feint.tools.segment.segments import BACKGROUND, Segment
-from feint.tools.spelling import one_spelling
 from feint.tools.spreadsheet import from_cell
 
 FPS_ADVICE = "Pass --fps, the frames a second: 15 for Breakfast and GTEA, 30 for 50Salads."
@@ -54,7 +58,10 @@ def name_key(name: str) -> str:
 
 
 def read_labels(
-    source: Path, label_column: str | None = None, known: Iterable[str] = ()
+    source: Path,
+    label_column: str | None = None,
+    known: Iterable[str] = (),
+    reading: TableConfig = PLAIN_TABLE,
 ) -> dict[str, Labels]:
     """Each video's labels by `name_key`, from a file or a folder of them, spelt as `known` ones are."""
     if (source / "groundTruth").is_dir():
@@ -69,14 +76,20 @@ def read_labels(
             and not split_suffix(path.name)[1]  # a video
             and path.suffix.lower() not in _NOT_LABELS
         ]
+    if label_column:
+        reading = replace(reading, columns=replace(reading.columns, label=label_column))
+    named = {path: path.relative_to(source).as_posix() if source.is_dir() else path.name for path in files}
+    tables = {
+        path: name.removesuffix(path.suffix) for path, name in named.items() if _is_table(path, reading)
+    }
+    by_frame = [_of_frames(path, name) for path, name in named.items() if path not in tables]
+    if by_frame:
+        counts = f"{len(by_frame):,} files, {sum(len(one.segments) for one in by_frame):,} segments"
+        note(printable(f"{source}: a label for each frame; {counts}"))
     found: dict[str, Labels] = {}
-    for path in files:
-        name = path.relative_to(source).as_posix() if source.is_dir() else path.name
-        for labels in _read_file(path, name, label_column):
-            if (first := found.setdefault(name_key(labels.video), labels)) is not labels:
-                raise InputError(
-                    f"{labels.place}: {first.place} labels {labels.video} too. Keep one of them."
-                )
+    for labels in [*by_frame, *(_of_tables(source, tables, reading) if tables else [])]:
+        if (first := found.setdefault(name_key(labels.video), labels)) is not labels:
+            raise InputError(f"{labels.place}: {first.place} labels {labels.video} too. Keep one of them.")
     if not found:
         raise InputError(
             f"{source} holds no labels. Give video,start,end,label rows or a label for each frame."
@@ -131,46 +144,28 @@ def mark_listed(labels: Mapping[str, Labels], lists: Mapping[str, Path | None]) 
             labels[key].split = side
 
 
-def _read_file(path: Path, name: str, label_column: str | None) -> list[Labels]:
-    if path.suffix.lower() not in TABLE_SUFFIXES:
-        text = read_text(path)
-        if not {column_name(cell) for cell in re.split("[,;\t|]", text.partition("\n")[0])[1:]} & {
-            *END_COLUMNS
-        }:
-            runs = list(_frame_runs(path, text))
-            return [Labels(_OWN_SUFFIX.sub("", name), str(path), runs, in_frames=True, named_by_file=True)]
-    # EPIC-KITCHENS has no label column, and is read by its verbs.
-    columns = (column_name(label_column),) if label_column else (*LABEL_COLUMNS, "verb")
-    videos: dict[str, Labels] = {}
-    for row in read_rows(path, ("start", "end", *columns, *START_COLUMNS, *END_COLUMNS, *VIDEO_COLUMNS)):
-        named = any(column in row.values for column in VIDEO_COLUMNS)
-        video = from_cell(row.text(*VIDEO_COLUMNS)) if named else name.removesuffix(path.suffix)
-        if not video:
-            raise InputError(f"{row.place}: the video is missing. Fill it in.")
-        fresh = Labels(video, row.place, group=row.text(*GROUP_COLUMNS), named_by_file=not named)
-        videos.setdefault(name_key(video), fresh).segments.append(_segment(row, columns))
+def _is_table(path: Path, reading: TableConfig) -> bool:
+    if path.suffix.lower() in TABLE_SUFFIXES or {"start", "end", "times"} & reading.columns.given().keys():
+        return True
+    cells = re.split("[,;\t|]", read_text(path).partition("\n")[0][:10_000])
+    return len(cells) > 1 and any(map(time_role, cells))
+
+
+def _of_tables(source: Path, tables: Mapping[Path, str], reading: TableConfig) -> list[Labels]:
+    videos: dict[tuple[Path, str], Labels] = {}
+    for row in read_segment_rows(source, tables, reading):
+        assert row.clip.start is not None and row.clip.end is not None
+        video = from_cell(row.clip.video)
+        fresh = Labels(video, row.place, group=row.group, named_by_file=video == tables[row.file])
+        one = videos.setdefault((row.file, name_key(video)), fresh)
+        one.segments.append(Segment(row.clip.start, row.clip.end, from_cell(row.label), place=row.place))
+        one.split = held_out_furthest(one.split, row.split)
     return list(videos.values())
 
 
-def _segment(row: Row, label_columns: tuple[str, ...]) -> Segment:
-    start, end = row.seconds(*START_COLUMNS), row.seconds(*END_COLUMNS)
-    column = next((name for name in label_columns if name in row.values), None)
-    if column is None:
-        raise InputError(
-            f"{row.place}: no column is named {label_columns[0]}. Name one with --label-column. "
-            f"{suggestion(label_columns[0], row.values)}"
-        )
-    label = from_cell(row.text(column))
-    if start is None or end is None or not label:
-        missing = "start" if start is None else "end" if end is None else "label"
-        raise InputError(
-            f"{row.place}: the {missing} is missing. Every row needs a start, an end and a label."
-        )
-    if end <= start:
-        raise InputError(
-            f"{row.place}: it ends at {end:g} s, which is not after its start at {start:g} s. Correct it."
-        )
-    return Segment(start, end, label, place=row.place)
+def _of_frames(path: Path, name: str) -> Labels:
+    runs = list(_frame_runs(path, read_text(path)))
+    return Labels(_OWN_SUFFIX.sub("", name), str(path), runs, in_frames=True, named_by_file=True)
 
 
 def _frame_runs(path: Path, text: str) -> Iterator[Segment]:

@@ -7,12 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from feint.config.segment import SegmentConfig
+from feint.data.annotations.layouts import breakfast_videos
 from feint.data.video.folder import VideoFolder
 from feint.data.video.timeline import END_TOLERANCE_SECONDS
 from feint.errors import InputError
 from feint.progress import note
-from feint.tools.holdout import SIDES, Member, split
+from feint.records import LooseEnd
+from feint.tools.holdout import Member, split
 from feint.tools.inputs import is_feature_file, list_inputs, open_features
+from feint.tools.labelled import held_out_furthest
 from feint.tools.segment.comparison import LENGTH_TOLERANCE
 from feint.tools.segment.encoders import ReadyFeatures
 from feint.tools.segment.label_files import FPS_ADVICE, Labels, matching_keys, name_key
@@ -30,6 +33,10 @@ def list_recordings(sources: Sequence[Path], features: bool) -> dict[str, Path]:
     return found
 
 
+def _video_file(videos: VideoFolder, name: str) -> Path | None:
+    return next(filter(None, map(videos.find, [name, *breakfast_videos(name)])), None)
+
+
 def find_recordings(labels: Mapping[str, Labels], folder: Path) -> tuple[dict[str, Labels], dict[str, Path]]:
     """Each labelled video's labels and its file or, in a folder without videos, its feature file.
 
@@ -41,7 +48,7 @@ def find_recordings(labels: Mapping[str, Labels], folder: Path) -> tuple[dict[st
     merged: dict[str, Labels] = {}
     paths = {}
     for key, one in labels.items():
-        if not (path := arrays.get(in_arrays.get(key, "")) if arrays else videos.find(one.video)):
+        if not (path := arrays.get(in_arrays.get(key, "")) if arrays else _video_file(videos, one.video)):
             raise InputError(
                 f"{one.place}: {folder} holds no video or .npy file {one.video}. Correct the name."
             )
@@ -50,7 +57,7 @@ def find_recordings(labels: Mapping[str, Labels], folder: Path) -> tuple[dict[st
         elif first.in_frames or one.in_frames:
             raise InputError(f"{one.place}: {first.place} labels {path} too. Keep one of them.")
         else:
-            side = max(first.split, one.split, key=["", *SIDES].index)
+            side = held_out_furthest(first.split, one.split)
             merged[key] = replace(first, segments=first.segments + one.segments, split=side)
     if unlabelled := [path for path in files if path.resolve() not in keys]:
         note(f"Left out {len(unlabelled):,} of {len(files):,} videos, such as {unlabelled[0]}: no labels.")
@@ -79,7 +86,7 @@ def fitted_labels(labels: Labels, path: Path, seconds: float, fps: float | None)
     tolerance = max(END_TOLERANCE_SECONDS, LENGTH_TOLERANCE * seconds * labels.in_frames)
     advice = f"Check --fps, which is {fps:g}." if labels.in_frames else "Correct or remove the row."
     for segment in timed.segments:
-        if segment.end > seconds + tolerance:
+        if segment.end > seconds + tolerance and not isinstance(segment.end, LooseEnd):
             raise InputError(
                 f"{segment.place}: {segment.label} ends at {segment.end:g} s, "
                 f"but {path} is only {seconds:.2f} s long. {advice}"

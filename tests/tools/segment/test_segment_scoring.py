@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from feint.errors import InputError
 from feint.tools.segment.label_files import read_labels
+from feint.tools.segment.recordings import find_recordings
 from feint.tools.segment.scoring import edit_score
 from feint.tools.segment.segments import Segment, flatten, labels_at
 
@@ -119,10 +120,10 @@ def test_epic_kitchens_and_breakfast(shared):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("a.csv", "video,start,end,label\nv,0,1,a\nv,3,2,a", "line 3: it ends at 2 s"),
+        ("a.csv", "video,start,end,label\nv,0,1,a\nv,3,2,a", "line 3: the clip ends at 2 s"),
         ("a.csv", "video,start,end,label\nv,0,,a", "line 2: the end is missing"),
         ("a.csv", "video,start,end,label\nv,0,1,", "line 2: the label is missing"),
-        ("a.csv", "video,start,end,label\n,0,1,a", "line 2: the video is missing"),
+        ("a.csv", "video,start,end,label\n,0,1,a", "line 2: the video is empty"),
         ("a.csv", "video,start,end,label\n", "holds no labels"),
         ("a.txt", "a\n\nb\n", "line 2 is empty"),
         ("a.txt", "", "holds no labels"),
@@ -164,3 +165,27 @@ def test_labels_that_differ_in_case_or_a_full_stop_are_one_class(tmp_path, cli):
     assert {one.group for one in labels} == {"Ana"}
     outcome = cli("segment", "score", tmp_path / "truth.CSV", tmp_path / "found.csv")
     assert outcome.out.count("100.0") == 6 and "'Stir.' as 'stir'" in outcome.err
+
+
+def test_any_table_of_segments_is_scored_with_options(cli, file):
+    truth = file("truth.csv", "Aufnahme;von;bis;Schritt;split\nv;0;50;cut;train\nv;50;100;stir;test\n")
+    predicted = file("v.csv", "id,From,To,label\n1,0,2,Cut\n2,2,4,stir\n")
+    refused = cli("segment", "score", truth, predicted)
+    assert refused.status == 2 and "--columns.video Aufnahme --columns.label Schritt" in refused.err
+    columns = {"video": "Aufnahme", "label": "Schritt", "start": "von", "end": "bis", "unit": "frames"}
+    options = [word for role, name in columns.items() for word in (f"--columns.{role}", name)]
+    outcome = cli("segment", "score", truth, predicted, "--fps", "25", *options)
+    assert outcome.out.count("100.0") == 6 and "von as start in frames" in outcome.err
+
+
+def test_breakfasts_label_files_find_their_videos(tmp_path):
+    names = {
+        "P03_cam01_P03_tea": "P03/cam01/P03_tea.avi",
+        "P03_stereo01_P03_tea": "P03/stereo/P03_tea_ch0.avi",
+    }
+    for name, video in names.items():
+        for path in (tmp_path / "labels" / f"{name}.txt", tmp_path / "videos" / video):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text("SIL\npour\n")
+    _, paths = find_recordings(read_labels(tmp_path / "labels"), tmp_path / "videos")
+    assert paths == {name: tmp_path / "videos" / video for name, video in names.items()}
