@@ -15,6 +15,8 @@ from feint.text.opposites import DIRECTIONS, are_opposites
 
 Kind = Literal["action", "object"]
 
+NATURAL = -4.0
+"""The score from which a candidate is plausible."""
 MAX_SLOTS = 3
 MAX_EDIT_WORDS = 4
 _DIRECTION_WORDS = {word for direction in DIRECTIONS for word in direction.split()}
@@ -32,12 +34,10 @@ class Candidate(NamedTuple):
     lemma: str
     """The new verb or noun in dictionary form; empty if the replacement holds none."""
     score: float = 0.0
-    """Higher is more plausible; a log-probability where the generator has one."""
+    """Higher is more plausible; a log-probability where the generator has one. See NATURAL."""
     margin: float = 0.0
     """`score` less the score of the true word, where the generator knows it."""
     true_when: tuple[Playback, ...] = ()
-    attested: bool = False
-    """Whether other captions of the corpus say this of the same things."""
 
     @property
     def part(self) -> Kind:
@@ -85,7 +85,9 @@ def slots(parse: Parse, kind: str) -> list[Span]:
 
 def editable_clauses(parse: Parse) -> list[Clause]:
     wanted = slots(parse, "action")
-    return [each for each in clauses(parse) if each.action in wanted and not each.is_denied(parse.caption)]
+    found = [each for each in clauses(parse) if each.action in wanted and not each.is_denied(parse.caption)]
+    # "Dressed in red" and "covered in cake" more often describe than narrate.
+    return [each for each in found if each.action.form != "VBN"] or found
 
 
 def as_edit(caption: str, text: str, kind: EditKind, slot: Span, lemma: str) -> Candidate:

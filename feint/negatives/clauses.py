@@ -29,6 +29,7 @@ _LEAD_IN = lex.FUNCTION_WORDS - lex.OBJECTS - lex.PREPOSITIONS | lex.word_set(
     "to before after by without for finally"
 )
 _NOT_DONE = re.compile(r"(?:\b(?:not|never|no|nobody|without|cannot)|n['’]t)\W+(?:\w+\W+)?$", re.IGNORECASE)
+_OPEN_A_CLAUSE = lex.word_set("how what why where whether that if to")
 PATHS = lex.word_set("into onto from off to toward towards") | {
     *("out of", "off of", "away from", "closer to", "farther from", "further from", "from under")
 }
@@ -57,6 +58,8 @@ class Clause:
     phrases: tuple[Phrase, ...]
     split: bool = False
     """Whether the particle follows the object, as in "picks it up"."""
+    takes_clause: bool = False
+    """As in "explains how it works" and "tries to jump"."""
 
     @property
     def start(self) -> int:
@@ -76,6 +79,8 @@ class Clause:
     @property
     def pattern(self) -> str:
         """Its section in the table of alternative actions."""
+        if self.takes_clause:
+            return "with a clause"
         if not self.has_object:
             return "without an object"
         goes = any(phrase.preposition in PATHS | DIRECTIONS.keys() for phrase in self.phrases[:1])
@@ -92,7 +97,7 @@ class Clause:
             verb = self.action.text.split()[0]
         if not (verb := verb or lex.inflect(self.verb, self.action.form)):
             return None
-        after = self.split or self.object.lower() in PRONOUNS
+        after = self.particle != "about" and (self.split or self.object.lower() in PRONOUNS)
         middle = [self.object, self.particle] if after else [self.particle, self.object]
         words = [
             in_capitals_of(self.action.text, verb),
@@ -138,6 +143,11 @@ def _clause(parse: Parse, action: Span, limit: int) -> Clause:
     clause = Clause(
         action, end, nouns[-1] if nouns else "", action.lemma, particle, tail[: ends[0]].strip(), (*phrases,)
     )
+    following = parse.caption[action.end : limit].lower().split()
+    if not tail and (
+        _OPEN_A_CLAUSE.intersection(following[:1]) or (limit < len(parse.caption) and not following)
+    ):
+        return replace(clause, takes_clause=True)
     if not particle and phrases and not phrases[0].noun and (action.lemma, phrases[0][0]) in phrasal_verbs():
         is_aside = phrases[0].preposition == "back" and phrases[1:]  # "puts it back on the shelf"
         if not is_aside:
@@ -170,7 +180,7 @@ def head(noun_phrase: str) -> str:
 
 
 def is_adverbial(word: str) -> bool:
-    return word in ("home", "outdoors", "indoors", "fast", "deep") or (
+    return word in ("asleep", "home", "outdoors", "indoors", "fast", "deep") or (
         bool(lex.readings(word, "RB")) and not lex.readings(word, "NN")
     )
 

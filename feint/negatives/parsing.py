@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from feint.text.lexicon import WORD, is_known, synonyms
+from feint.text.lexicon import WORD, common_verbs, is_known
 
 MAX_CAPTION_CHARACTERS = 1000
+KNOWN_SHARE = 0.4
+"""Of a caption's words, for it to be taken for English."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +49,6 @@ def screen(caption: str) -> str:
     words = [word for word in WORD.findall(caption.lower()) if not word.isdigit()]
     if not words:
         return "empty"
-    is_command = words[0] in synonyms()  # "rinse moka cafetiere"
-    words = [word for word in words if len(word) > 1] or words
-    return "not English" if 2 * sum(map(is_known, words)) < len(words) and not is_command else ""
+    is_command = words[0] in common_verbs()  # "rinse moka cafetiere"
+    words = [word for word in words if len(word) > 1 or word == "a"] or words  # without labels such as "#C C"
+    return "not English" if sum(map(is_known, words)) < KNOWN_SHARE * len(words) and not is_command else ""

@@ -64,7 +64,7 @@ VAGUE_VERBS = word_set(
 
 
 GENERAL_VERBS = word_set(
-    "act add address adjust advise aim announce apply approach arrange assist attach bring capture carry "
+    "act add address adjust advise aim announce apply approach arrange assist attach bring capture "
     "change check choose collect combine comment communicate complete conduct connect control cover craft "
     "create deliver demonstrate describe design dress endorse engage enter entertain examine exhibit "
     "explore feel fill finish follow form gather generate gesture give grab grasp grip guide handle head "
@@ -73,7 +73,8 @@ GENERAL_VERBS = word_set(
     "pick place portray pose position practice practise present press pretend produce promote provide "
     "pursue put reach receive reduce replace report respond rest reveal review say select serve set share "
     "signal solve speed spread state stop struggle study support surround switch take tell test touch "
-    "train transform travel turn view visit wait wear work sit stand smile watch listen perform prepare"
+    "train transform travel turn view visit wait wear work sit stand smile listen perform "
+    "prepare analyze photograph discuss explain narrate speak record film"
 )
 """Verbs that a more exact one often implies: whoever plays a guitar also holds it."""
 POSTURES = word_set("sit stand lie kneel crouch squat lean bend")
@@ -192,9 +193,16 @@ def alternatives() -> dict[tuple[str, str], frozenset[str]]:
             section = line.strip("[]")
             continue
         replaced, family = _around_colon(line)
-        for verb in replaced if replaced == ["*"] else replaced + family:
-            table[section, verb].update(set(family) - {verb})
+        for word in replaced:
+            table[section, word].update(set(family) - {word})
     return {key: frozenset(others) for key, others in table.items()}
+
+
+@cache
+def common_verbs() -> frozenset[str]:
+    """The verbs that the tables list."""
+    replaced = (verb for section, verb in alternatives() if not section.startswith("by "))
+    return frozenset(verb for verb in (*synonyms(), *replaced) if verb.isalpha())
 
 
 def table_lines(name: str) -> list[str]:

@@ -143,7 +143,9 @@ def _opposite(clause: Clause) -> tuple[Clause | None, bool]:
     """The opposite action, and whether it is the clause played backwards."""
     if head(clause.object) in IDIOMS and clause.verb in ("take", "put", "get", "grab", "drop", "give"):
         return None, False
-    if clause.object.lower().startswith(("it ", "them ")):  # the rest is not understood
+    if clause.takes_clause or clause.object.lower().startswith(
+        ("it ", "them ")
+    ):  # the rest is not understood
         return None, False
     places = [phrase for phrase in clause.phrases if phrase.noun and phrase.noun.split()[-1] not in EDGES]
     place = next((phrase for phrase in places if phrase.preposition in PATHS), places[0] if places else None)

@@ -12,8 +12,17 @@ import numpy as np
 import torch
 
 from feint.config.negatives import NegativesConfig
-from feint.negatives.candidates import Candidate, Kind, Proposal, Vocabulary, as_edit, editable_clauses, slots
-from feint.negatives.clauses import Clause, clauses, in_capitals_of
+from feint.negatives.candidates import (
+    NATURAL,
+    Candidate,
+    Kind,
+    Proposal,
+    Vocabulary,
+    as_edit,
+    editable_clauses,
+    slots,
+)
+from feint.negatives.clauses import Clause, clauses, head, in_capitals_of
 from feint.negatives.generators.contrasts import contrasts
 from feint.negatives.generators.masked_model import MaskedModel
 from feint.negatives.generators.word_table import WordTable
@@ -23,6 +32,8 @@ from feint.text.opposites import IN_OR_ON, opposites
 
 POSSIBLE = -9.0
 """The least log-probability, among words of its kind, of a fill that is proposed."""
+TRUST = 2.0
+"""What the word of the table of alternatives is worth, in log-probability."""
 _SENTENCE_END = re.compile(r"[.!?;](?!\S)")
 _LABEL = re.compile(r"^(?:#\w+|[\d:.]+)\s+")
 
@@ -153,6 +164,7 @@ class MaskGenerator:
             if kind == "action":
                 contrary = (line.opposite.verb for lines in opposites().values() for line in lines)
                 common = set(lex.synonyms()).union(contrary, *lex.alternatives().values())
+                common = {verb for verb in common if " " not in verb}
             else:
                 nouns = (word for word in self.model.whole_words.values() if lex.inflect(word, "NN"))
                 common = {word for word in nouns if not lex.readings(word, "JJ")}
@@ -188,22 +200,41 @@ def _actions(
         return float(scores[table.position[verb]]) if verb in table.position else -math.inf
 
     ranked = {
-        (verb, particle): (math.log(count) + max(score(verb), POSSIBLE), True)
+        (verb, particle): max(score(verb), NATURAL) + math.log1p(count)
         for (verb, particle), count in vocabulary.done_like(clause).items()
-        if count > 1 or particle or score(verb) >= POSSIBLE
+        if count > 1
+        or ((clause.has_object or clause.phrases) and (particle or score(verb) >= NATURAL - TRUST))
     }
-    listed = lex.alternatives().get((clause.pattern, clause.verb), lex.alternatives()[clause.pattern, "*"])
-    for verb in sorted(listed):
-        if score(verb) >= POSSIBLE:
-            ranked.setdefault((verb, ""), (score(verb), False))
+    is_attested = len(ranked) > 1
+    for name, trust in _alternatives(clause).items():
+        verb, _, preposition = name.partition(" ")
+        # The mask has no room for a preposition, so the table vouches for those.
+        value = (NATURAL if preposition else score(verb)) + TRUST * trust
+        if value >= POSSIBLE - TRUST * (trust >= 0) and verb != clause.verb:
+            ranked.setdefault((verb, preposition), min(value, NATURAL - TRUST) if is_attested else value)
     found = []
-    for (verb, particle), (value, attested) in ranked.items():
+    for (verb, particle), value in ranked.items():
         if words := replace(clause, verb=verb, particle=particle).text():
             text = caption[: clause.start] + words + caption[clause.end :]
-            found.append(
-                as_edit(caption, text, "action", clause.action, verb)._replace(score=value, attested=attested)
-            )
+            found.append(as_edit(caption, text, "action", clause.action, verb)._replace(score=value))
     return found
+
+
+def _alternatives(clause: Clause) -> dict[str, int]:
+    """The table's verbs: 1 for those that suit the object, 0 for the verb's own, and -1 for the rest."""
+    table, thing = lex.alternatives(), clause.subject if clause.action.form == "VBN" else head(clause.object)
+    for_verb = table.get((clause.pattern, clause.verb), frozenset())
+    for_thing = table.get(("by object", thing), ()) if clause.pattern == "with an object" else ()
+    rest = table.get((clause.pattern, "*"), ())
+    trusts = dict.fromkeys(rest, -1 if for_verb or "somewhere" not in clause.pattern else 0)
+    trusts |= {verb: -1 if for_thing and " " not in verb else 0 for verb in for_verb}
+    if (
+        not clause.has_object
+        and clause.phrases
+        and (fit := table.get(("by preposition", clause.phrases[0][0])))
+    ):
+        trusts = {verb: trust + (verb in for_verb) for verb, trust in trusts.items() if verb in fit}
+    return dict(sorted((trusts | dict.fromkeys(for_thing, 1)).items()))
 
 
 def _objects(caption: str, span: Span, most: int, table: WordTable, scores: np.ndarray) -> list[Candidate]:

@@ -15,6 +15,7 @@ ROUNDS = 2
 """One word's verdict can put the next in doubt."""
 LOG_ODDS_NEEDED = {True: -3.0, False: 1.0}
 """For a verb, by whether the grammar took it for one. Captions hold more verbs than the model's books did."""
+COMMAND_SLACK = 3.0
 
 
 class MaskedTagger:
@@ -32,7 +33,9 @@ class MaskedTagger:
                 break
             odds = self._log_odds([(captions[row], doubt) for row, doubt in asked])
             for (row, doubt), value in zip(asked, odds, strict=True):
-                verdicts[row][doubt.start] = value > LOG_ODDS_NEEDED[doubt.guess]
+                # Without its article, the object of a command reads oddly to the model.
+                slack = COMMAND_SLACK * (doubt.is_first and len(captions[row].split()) <= 3)
+                verdicts[row][doubt.start] = value + slack * doubt.guess > LOG_ODDS_NEEDED[doubt.guess]
             for row in {row for row, _ in asked}:
                 readings[row] = read(captions[row], verdicts[row])
         return [parse for parse, _ in readings]

@@ -67,7 +67,7 @@ def look_up(text: str) -> Word:
         nouns = [Entry(text, "NN")]
     adjective = content and bool(lex.readings(text, "JJ"))
     adverb = text in lex.ADVERBS or (text.endswith("ly") and content and not (nouns or verbs))
-    common = bool(verbs) and (verbs[0].lemma in lex.synonyms() or verbs[0].lemma in lex.VAGUE_VERBS)
+    common = bool(verbs) and (verbs[0].lemma in lex.common_verbs() or verbs[0].lemma in lex.VAGUE_VERBS)
     forms = {entry.form: entry.lemma for entry in verbs if entry.lemma == verbs[0].lemma}
     return Word(text, forms, nouns[0] if nouns else None, adjective, adverb, content, common)
 
@@ -178,7 +178,16 @@ class _Reader:
                 self.plural_subject |= word.plural and not self.has_verb
                 if not self.has_verb or word.text in ANIMATE:
                     self.subject = word.noun.lemma if word.noun else word.text
+        if not self.forms and not self.has_verb:
+            self._look_again()
         return self.forms
+
+    def _look_again(self) -> None:
+        """The grammar found no verb, so any word that could be one is in doubt."""
+        for at, word in enumerate(self.words[1:], start=1):
+            form = next((form for form in ("VBG", "VBZ") if form in word.verbs), None)
+            if form and self.word(at - 1).text not in lex.DETERMINERS and self._decide(at, False):
+                self.forms[at] = form
 
     def has_particle(self, at: int) -> bool:
         lemma, following = self.words[at].verbs[self.forms[at]], self.word(at + 1).text
@@ -216,7 +225,7 @@ class _Reader:
 
     def _decide(self, at: int, guess: bool) -> bool:
         if at not in self.verdicts:
-            self.guessed[at] = guess
+            self.guessed.setdefault(at, guess)
         return self.verdicts.get(at, guess)
 
     def _is_side(self, at: int, left: int) -> bool:
@@ -224,9 +233,10 @@ class _Reader:
 
     def _is_command(self, at: int) -> bool:
         word, after = self.words[at], self.word(at + 1)
-        if after.text in lex.BE | lex.HAVE | lex.MODALS | {"of", "who"} and self.word(at + 2).content:
+        is_modal = after.text in lex.MODALS and "VB" in self.word(at + 2).verbs
+        if is_modal or after.text in lex.BE | lex.HAVE | {"of", "who"}:
             return False
-        if self._takes_object(at) or not (word.noun or word.adjective):
+        if (self._takes_object(at) and not after.is_number) or not (word.noun or word.adjective):
             return word.text not in ANIMATE
         if word.text in ANIMATE or word.text in PLURAL_NOUNS or word.text in lex.FILM_NOUNS - {"light"}:
             return False
@@ -304,7 +314,9 @@ class _Reader:
             return False
         if not word.noun and not (word.adjective and self.is_command):
             return True
-        return form in self.forms.values() and self._decide(at, word.common_verb or left - 1 in self.forms)
+        if form not in self.forms.values():
+            return form == "VBZ" and self._decide(at, then)
+        return self._decide(at, word.common_verb or left - 1 in self.forms)
 
     def _follows_subject(self, at: int, left: int, form: str) -> bool:
         word, before, after = self.words[at], self.word(left), self.word(at + 1)
@@ -327,7 +339,7 @@ class _Reader:
         if self._takes_object(at) and (form == "VBZ" or before.plural or word.common_verb):
             return True
         if form == "VBZ":
-            return self._decide(at, self._is_present(at, left))
+            return self._decide(at, before.is_number or self._is_present(at, left))
         agrees = before.plural or (self.plural_subject and not after.content and not before.adjective)
         return agrees and self._decide(at, word.common_verb)
 

@@ -1,20 +1,20 @@
-"""Choosing negatives so that word frequency does not reveal the true caption.
+"""Choosing plausible negatives such that word frequency does not reveal the true caption.
 
-A negative's new words are rarer in the corpus than those they replace, or commoner. Whichever sort is in
-excess is thinned until there are as many of each. One limit does that, fitted on the census sample, so that
-a shard's choice depends on no other shard.
+A negative's new words are rarer in the corpus than those they replace, or commoner. The sort in excess must
+be more plausible to be kept, by just enough that there are as many of each. That one number is fitted on the
+census sample, so that a shard's choice depends on no other shard.
 """
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from feint.files import text_hash
-from feint.negatives.candidates import Candidate
+from feint.negatives.candidates import NATURAL, Candidate
 from feint.negatives.selection.census import Census
 
+LENIENCY = 2.0
+"""How far below NATURAL the scarce sort may go."""
 TOLERANCE = 0.04
-"""Nothing is thinned where word counts guess within this of a half."""
-BISECTIONS = 12
+"""Nothing is done where word counts guess within this of a half."""
 
 
 class Offer(NamedTuple):
@@ -27,22 +27,21 @@ class Offer(NamedTuple):
 class Balance:
     def __init__(self, census: Census, offers: Sequence[Offer], quota: int) -> None:
         self.census, self.quota = census, quota
-        self.excess = 0
-        """The lean that is too common."""
-        self.limit = float(quota)
-        """How many of that lean a caption keeps, on average."""
+        self.leniency, self.tilt = LENIENCY, 0.0
+        """The extra log-probability asked of a rarer word; if negative, of a commoner one."""
         leans = [self._leans(offer) for offer in offers]
 
-        def total() -> int:
-            return sum(
+        def excess() -> float:
+            kept = [
                 lean[at] for offer, lean in zip(offers, leans, strict=True) for at in self._kept(offer, lean)
-            )
+            ]
+            return sum(kept) / max(len(kept), 1) / 2
 
-        if abs(unthinned := total()) > 2 * TOLERANCE * sum(min(len(lean), quota) for lean in leans):
-            self.excess, low, high = (1 if unthinned > 0 else -1), 0.0, float(quota)
-            for _ in range(BISECTIONS):
-                self.limit = (low + high) / 2
-                low, high = (low, self.limit) if total() * self.excess > 0 else (self.limit, high)
+        if abs(excess()) > TOLERANCE:
+            for halvings in range(12):
+                self.tilt += (8 if excess() > 0 else -8) / 2**halvings
+        if abs(excess()) > TOLERANCE:  # as in a few dozen captions: odd words would buy nothing
+            self.leniency = 0.0
 
     def choose(self, offer: Offer) -> list[Candidate]:
         return [offer.candidates[at] for at in self._kept(offer, self._leans(offer))]
@@ -51,11 +50,11 @@ class Balance:
         return [self.census.lean(offer.caption, candidate) for candidate in offer.candidates]
 
     def _kept(self, offer: Offer, leans: Sequence[int]) -> list[int]:
-        """Contrasts are never thinned, and no caption loses its last candidate."""
-        room = int(self.limit + text_hash(offer.caption) % 1000 / 1000)
-        in_excess = [
-            at
-            for at, lean in enumerate(leans)
-            if lean == self.excess != 0 and not offer.candidates[at].is_contrast
-        ]
-        return [at for at in range(len(leans)) if at not in in_excess[room:]][: self.quota] or in_excess[:1]
+        """Every contrast and what is plausible enough; failing those, the best there is."""
+        scores, values = [candidate.score for candidate in offer.candidates], []
+        for score, lean in zip(scores, leans, strict=True):
+            values.append(score + min(-self.tilt * lean, self.leniency))
+        kept = [at for at, each in enumerate(offer.candidates) if each.is_contrast or values[at] >= NATURAL]
+        # Where all else is rarer, an absurd word would win on its frequency alone.
+        near = [at for at, score in enumerate(scores) if score >= max(scores) - self.leniency]
+        return kept[: self.quota] or sorted(near, key=lambda at: -values[at])[:1]

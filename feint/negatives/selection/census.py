@@ -91,6 +91,8 @@ def commonness(text: str, counts: Mapping[str, int]) -> float:
 def _setting(clause: Clause) -> tuple[str, ...]:
     """What another verb must suit to take this one's place. The noun that matters most comes last."""
     preposition, noun = clause.phrases[0] if clause.phrases else ("", "")
+    if clause.takes_clause:
+        return ("",)
     if clause.action.form == "VBN":
         return ("passive", preposition, clause.subject)
     if clause.has_object:

@@ -17,8 +17,6 @@ from feint.text.opposites import are_opposites
 
 SYNONYM_COSINE = 0.6
 """Words outside the table of verbs are synonyms when the teacher puts them this close."""
-NATURAL = -4.5
-"""The log-probability from which a new word reads naturally."""
 NOT_A = {"action": "not a verb", "object": "not a noun"}
 SAME = {"action": "same verb", "object": "same noun"}
 
@@ -82,17 +80,8 @@ def distinct_from_caption(
     return list(kept.values())
 
 
-def most_plausible(ranked: Sequence[Candidate]) -> list[Candidate]:
-    """Contrasts, with what the corpus attests or else what reads naturally; failing all, the best one."""
-    contrasts = [candidate for candidate in ranked if candidate.is_contrast]
-    others = [candidate for candidate in ranked if not candidate.is_contrast]
-    attested = [candidate for candidate in others if candidate.attested]
-    return contrasts + (attested or [each for each in others if each.score >= NATURAL]) or others[:1]
-
-
-def _rank(candidate: Candidate) -> tuple[bool, int, bool, float]:
-    kind = get_args(EditKind).index(candidate.kind)
-    return not candidate.true_when, kind, not candidate.attested, -candidate.score
+def _rank(candidate: Candidate) -> tuple[bool, int, float]:
+    return not candidate.true_when, get_args(EditKind).index(candidate.kind), -candidate.score
 
 
 def _alike(name: str, candidate: Candidate) -> bool:

@@ -12,7 +12,7 @@ from feint.negatives.generators.classes import ClassNegatives
 from feint.negatives.parsing import CaptionParser, Parse
 from feint.negatives.selection.balance import Balance, Offer
 from feint.negatives.selection.census import Census, Item
-from feint.negatives.selection.filters import Said, Synonyms, distinct_from_caption, most_plausible
+from feint.negatives.selection.filters import Said, Synonyms, distinct_from_caption
 from feint.negatives.selection.teacher import Teacher
 from feint.records import Negative
 
@@ -154,7 +154,9 @@ class Selector:
             if self.settings.selection:
                 offers = _offers(items, pools, kind, counts)
                 best = [self.balances[kind].choose(offer) for offer in offers]
-                counts["rejected: balance"] += sum(len(o.candidates) for o in offers) - sum(map(len, best))
+                counts["rejected: less plausible"] += sum(len(o.candidates) for o in offers) - sum(
+                    map(len, best)
+                )
             else:
                 best = [_top(item.caption, pools[item.caption].proposal, kind, quota) for item in items]
             for listed, more in zip(chosen, best, strict=True):
@@ -169,10 +171,8 @@ def _offers(items: Sequence[Item], pools: dict[str, Pool], kind: Kind, counts: C
     for caption, context, _ in items:
         candidates = [candidate for candidate in pools[caption].proposal.candidates if candidate.part == kind]
         false = [candidate for candidate in candidates if not said[id(context)].includes(caption, candidate)]
-        best = most_plausible(false)
         counts["rejected: named by the clip's captions"] += len(candidates) - len(false)
-        counts["rejected: less plausible"] += len(false) - len(best)
-        offers.append(Offer(caption, best))
+        offers.append(Offer(caption, false))
     return offers
 
 
