@@ -40,8 +40,10 @@ def export(
     settings: ExportConfig,
     base: VideoTextEncoder | None = None,
     card: dict[str, Any] | None = None,
-) -> None:
+) -> VideoTextEncoder:
     """Write `model` as the folder `out`, replacing what is there. The model itself is left as it is.
+
+    Returns the export as it loads, or for ONNX the model that it was traced from.
 
     Args:
         base: The model before tuning; needed only to blend.
@@ -67,7 +69,7 @@ def export(
         if settings.format == "onnx":
             found = onnx.embeddings(temporary, frames, model.tokenize(_PROBE_TEXTS))
         else:  # the only class that the folder can name is the model's own
-            found = _embeddings(load(temporary, trust=True), frames)
+            found = _embeddings(model := load(temporary, trust=True), frames)
         if not (distance := (found - expected).norm(dim=1).max().item()) <= TOLERANCE:
             raise InputError(
                 f"Nothing was written: the export's embeddings are {distance:.2g} away from the model's, and "
@@ -75,6 +77,7 @@ def export(
             )
     if settings.push:
         hub.upload(out, settings.push)
+    return model
 
 
 def _check_request(model: VideoTextEncoder, settings: ExportConfig, base: VideoTextEncoder | None) -> None:
