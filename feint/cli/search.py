@@ -71,7 +71,7 @@ def search(
         index: A file that `feint embed` wrote.
         text: What to look for.
         top: How many clips to show.
-        html: Also write a page of thumbnails.
+        html: Also write a page on which each clip plays.
         json: Also write the clips as JSON.
         model: Where the index's model is now, if it has moved.
         overwrite: Replace the page if it exists.
@@ -99,7 +99,7 @@ def search(
     if html:
         from feint.search.page import write_page
 
-        write_page(html, text, hits)
+        write_page(html, text, hits, Path(opened.origin.videos))
         note(f"Wrote {html}.")
 
 

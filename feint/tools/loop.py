@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from copy import deepcopy
 from typing import Any
 
@@ -78,7 +79,8 @@ def minimise(
         gradient_clip_val=MAX_GRADIENT_NORM,
         plugins=[LightningEnvironment()],
     )
-    trainer.fit(module, track(batches, "Training", steps, "steps"))
+    with closing(track(batches, "Training", steps, "steps")) as tracked:  # type: ignore[type-var]
+        trainer.fit(module, tracked)
     if held_out is not None:
         lowest, step, weights = module.best
         model.load_state_dict(weights)

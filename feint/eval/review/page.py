@@ -10,9 +10,9 @@ from urllib.parse import quote
 from feint.config.tables import AS_FOUND, AnnotationConfig
 from feint.data.annotations.ids import video_key
 from feint.data.annotations.reader import read_annotations
+from feint.data.video.browser_clips import write_clips
 from feint.data.video.folder import VideoFolder
 from feint.errors import InputError
-from feint.eval.review.browser_clips import write_clips
 from feint.eval.review.rows import identity, saved_lines
 from feint.files import digest, write_text
 from feint.negatives.candidates import slots
