@@ -79,6 +79,9 @@ def is_cached(name: str) -> bool:
         return any((config.parent / file).exists() for file in OPEN_CLIP_WEIGHTS)
     if config is None or not _has_weights(config.parent):
         return False
+    # Another program may have cached only what it needed, as AutoModel and AutoTokenizer do.
+    if "vision_config" in read_json(config) and not any(config.parent.glob("*processor_config.json")):
+        return False
     return name.startswith("timm/") or _has_vocabulary(config.parent)
 
 

@@ -67,3 +67,7 @@ def test_a_download_that_was_cut_off_is_not_taken_for_a_model(tmp_path, monkeypa
     for name in ["config.json", *files]:
         (snapshot / name).write_text(json.dumps({"weight_map": {"x": "1.safetensors", "y": "2.safetensors"}}))
     assert is_cached("a/b") == whole
+    (snapshot / "config.json").write_text('{"vision_config": {}}')
+    assert not is_cached("a/b")
+    (snapshot / "preprocessor_config.json").write_text("{}")
+    assert is_cached("a/b") == whole
