@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from feint.config.tables import TableConfig
-from feint.data.annotations.parsing import bad_rows, parse, say_what_was_read
+from feint.data.annotations.parsing import OWN_NAME, Parsed, bad_rows, parse, say_what_was_read
+from feint.data.annotations.roles import is_numeric, unread
 from feint.errors import InputError
 from feint.records import Clip
 
@@ -52,6 +53,8 @@ def _read(
                     f"{', '.join(table.columns)[:300]}. Name them with {settings.option('start')} and "
                     f"{settings.option('end')}."
                 )
+            if part.roles["video"] == [OWN_NAME]:
+                _refuse_several_videos(part, settings)
             if times and not timed:
                 raise InputError(
                     f"{table.source} labels parts of videos, but this command reads whole ones. Cut the "
@@ -71,3 +74,18 @@ def _read(
     counts = {"video": len({row.clip.video for row in rows})} | ({"segment": len(rows)} if timed else {})
     say_what_was_read(source, parts, counts | {"class": len({row.label for row in rows})}, bad)
     return rows
+
+
+def _refuse_several_videos(part: Parsed, settings: TableConfig) -> None:
+    """Where time starts again whenever a column changes, that column may name the videos."""
+    starts = [start or 0 for start in part.starts]
+    for header in (h for h in unread(part.table, part.roles) if not is_numeric(part.table[h])):
+        cells = part.table[header]
+        restarts = [
+            starts[row] <= starts[row - 1] for row in range(1, len(cells)) if cells[row] != cells[row - 1]
+        ]
+        if 2 * sum(restarts) > len(restarts):
+            raise InputError(
+                f"{part.table.source}: {header} could name several videos. If so, add "
+                f"{settings.option('video', header)}. If not, add {settings.ignoring([header])}."
+            )

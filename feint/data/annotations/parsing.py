@@ -18,6 +18,7 @@ from feint.data.annotations.unread_times import refuse_unread_times
 from feint.errors import InputError, suggestion
 from feint.progress import note, printable
 
+OWN_NAME = "file name"
 LISTED_ROWS = 10
 LISTED_COLUMNS = 12
 
@@ -108,7 +109,7 @@ def _parsed(
         and not settings.columns.video
         and not any(map(surely_names_video, table.columns))
     ):
-        table.columns["file name"] = [own_video] * len(table)
+        table.columns[OWN_NAME] = [own_video] * len(table)
     preset = {role: name for role, name in layout.columns.items() if role not in _OTHERS[wanted]}
     if settings.columns.given().keys() & {"start", "end", "duration"}:
         preset.pop("times", None)

@@ -169,9 +169,11 @@ def test_labels_that_differ_in_case_or_a_full_stop_are_one_class(tmp_path, cli):
 
 def test_any_table_of_segments_is_scored_with_options(cli, file):
     truth = file("truth.csv", "Aufnahme;von;bis;Schritt;split\nv;0;50;cut;train\nv;50;100;stir;test\n")
+    several = file("several.csv", "Aufnahme,start,end,label\nv,0,2,cut\nw,0,2,stir\n")
+    assert "--columns.video Aufnahme" in cli("segment", "score", several, several).err
     predicted = file("v.csv", "id,From,To,label\n1,0,2,Cut\n2,2,4,stir\n")
     refused = cli("segment", "score", truth, predicted)
-    assert refused.status == 2 and "--columns.video Aufnahme --columns.label Schritt" in refused.err
+    assert refused.status == 2 and "--columns.label Schritt" in refused.err
     columns = {"video": "Aufnahme", "label": "Schritt", "start": "von", "end": "bis", "unit": "frames"}
     options = [word for role, name in columns.items() for word in (f"--columns.{role}", name)]
     outcome = cli("segment", "score", truth, predicted, "--fps", "25", *options)
