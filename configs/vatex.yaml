@@ -10,6 +10,8 @@ data:
     feint6k: data/feint6k/feint6k_vatex.csv
   test_ids:
     retrieval: data/vatex/test_list.txt  # the 1,500 ids of the HGR split
+  prepare:
+    max_unreadable: 0.4  # the clips come from YouTube, which had lost a tenth of them by 2023
 negatives:
   parser: amr
   amr_model: data/amr/model_parse_xfm_bart_large-v0_1_0

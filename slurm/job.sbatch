@@ -18,7 +18,7 @@ trap 'warned=true; kill -USR1 "$step"' USR1
 
 # With --wait, a task that fails cannot leave the others hanging.
 srun --export=ALL --wait=300 {{ '--cpus-per-task="$SLURM_CPUS_PER_TASK" ' if has_cpus }}\
-    {{ python | quoted }} -m feint job {{ recipe | quoted }} {{ stage }}{{ ' --part "$SLURM_ARRAY_TASK_ID/%d"' % parts if parts }} &
+    {{ python }} -m feint job {{ recipe | quoted }} {{ stage }}{{ ' --part "$SLURM_ARRAY_TASK_ID/%d"' % parts if parts }} &
 step=$!
 
 # A trapped signal ends `wait` early, so wait until the step has gone and then ask for its status.

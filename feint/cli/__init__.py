@@ -26,6 +26,7 @@ COMMANDS = {
     "audit": "negatives.audit",
     "train": "pipeline.train",
     "submit": "cluster.submit",
+    "status": "cluster.status",
     "job": "cluster.job",
     "export": "pipeline.export",
     "eval": "evaluation.evaluate",

@@ -1,7 +1,8 @@
 """Commands for running a recipe on a cluster."""
 
-from typing import Literal
+from pathlib import Path
 
+from feint.config.cluster import Stage
 from feint.config.recipe import load_recipe
 from feint.errors import InputError
 from feint.records import Part
@@ -30,25 +31,35 @@ def submit(recipe: str, *, dry_run: bool = False, overwrite: bool = False, **ove
 
     Args:
         recipe: A YAML file, or a shipped recipe. Its cluster section says where and for how long.
-        dry_run: Print the job scripts, and neither write nor submit anything.
+        dry_run: Print the jobs, their resources and their scripts, and neither write nor submit anything.
         overwrite: Start again. The run that the folder holds stays until the new one is whole.
     """
     loaded = load_recipe(recipe, overrides)
-    from feint.pipeline.slurm.scripts import job_scripts, listing, slurm_folder
+    from feint.pipeline.slurm import scripts
 
     if dry_run:
-        print(listing(job_scripts(loaded, gpus=loaded.train.accelerator != "cpu")), end="")
+        print(scripts.dry_run(loaded, gpus=loaded.train.accelerator != "cpu"), end="")
         return
     from feint.pipeline.slurm.jobs import submit_run
 
     for stage, job in submit_run(loaded, overwrite).items():
         print(f"{stage:<10} {job}")
-    print(f"Scripts and logs: {slurm_folder(loaded)}")
+    print(f"Scripts and logs: {scripts.slurm_folder(loaded)}\nTo follow it: feint status {loaded.out}")
 
 
-def job(
-    recipe: str, stage: Literal["prepare", "negatives", "train", "export", "eval"], *, part: str = "0/1"
-) -> None:
+def status(run: Path) -> None:
+    """Show how far each stage of a run is, and the state of its SLURM jobs.
+
+    Args:
+        run: The run's folder.
+    """
+    from feint.pipeline.status import status_lines
+
+    for line in status_lines(run):
+        print(line, flush=True)
+
+
+def job(recipe: str, stage: Stage, *, part: str = "0/1") -> None:
     """Run one stage of a recipe, as the scripts of `feint submit` do.
 
     Args:

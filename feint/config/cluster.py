@@ -1,7 +1,9 @@
 """Settings of a SLURM submission."""
 
 import re
-from dataclasses import dataclass
+import shlex
+from dataclasses import dataclass, field, replace
+from typing import Literal, get_args
 
 from feint.config.fields import require_at_least
 from feint.errors import InputError
@@ -9,6 +11,25 @@ from feint.errors import InputError
 _TIME = re.compile(r"(?:(\d+)-)?(\d+)(?::(\d+))?(?::(\d+))?")
 # Job scripts derive these from train.devices and train.nodes, or need them for requeueing.
 _DERIVED = ("nodes", "ntasks", "ntasks-per-node", "array", "dependency", "signal", "no-requeue", "chdir")
+
+Stage = Literal["prepare", "negatives", "train", "export", "eval"]
+STAGES: tuple[Stage, ...] = get_args(Stage)
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobConfig:
+    """Where one stage's job differs from the others."""
+
+    partition: str | None = None
+    """This stage's partition."""
+    time: str | None = None
+    """This stage's time limit."""
+    cpus: int | None = None
+    """This stage's cores for each task."""
+    memory_gb: int | None = None
+    """This stage's memory for each node."""
+    options: tuple[str, ...] = ()
+    """Further sbatch options for this stage."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +64,15 @@ class ClusterConfig:
     """Shell lines that each job runs first, such as `module load cuda`."""
     options: tuple[str, ...] = ()
     """Further sbatch options for every job, each written NAME or NAME=VALUE."""
+    prefix: str | None = None
+    """Words that stand between srun and Python, such as `apptainer exec --nv feint.sif`."""
+    python: str | None = None
+    """The Python that the jobs run, such as a container's own; this one if unset."""
+    prepare: JobConfig = field(default_factory=JobConfig)
+    negatives: JobConfig = field(default_factory=JobConfig)
+    train: JobConfig = field(default_factory=JobConfig)
+    export: JobConfig = field(default_factory=JobConfig)
+    eval: JobConfig = field(default_factory=JobConfig)
 
     def __post_init__(self) -> None:
         require_at_least(1, self, "cpus", "memory_gb", "prepare_jobs", "negatives_jobs", "warning_seconds")
@@ -60,6 +90,25 @@ class ClusterConfig:
                 raise InputError(f"options holds {name!r}, but each must be a long option: NAME=VALUE.")
             if name in _DERIVED:
                 raise InputError(f"options sets {name}, which feint derives from the recipe. Remove it.")
+        try:
+            shlex.split(self.prefix or "")
+        except ValueError as error:
+            raise InputError(
+                f"prefix is {self.prefix!r}, which cannot be split into words: {error}."
+            ) from error
+        for stage in STAGES:
+            try:
+                self.of_stage(stage)
+            except InputError as error:
+                raise InputError(f"{stage}.{error}") from error
+
+    def of_stage(self, stage: str) -> "ClusterConfig":
+        """These settings, with the stage's own in their place."""
+        if (own := getattr(self, stage)) == JobConfig():
+            return self
+        changes = {name: value for name, value in vars(own).items() if value is not None}
+        changes |= {"options": self.options + own.options} | dict.fromkeys(STAGES, JobConfig())
+        return replace(self, **changes | ({"cpu_partition": None} if own.partition else {}))
 
     @property
     def seconds(self) -> int:

@@ -164,12 +164,14 @@ class Run:
 
     def marked_clips(self, index: np.ndarray, trained: np.ndarray) -> Clips | None:
         """The clips that the annotations mark as test, or as `eval.split`, and that are not trained on."""
-        data, plan, split = self.asked.data, self.clip_plan, self.asked.eval.split or "test"
+        data, split = self.asked.data, self.asked.eval.split or "test"
         # Named sets stand alone if they hold these same rows, or if a list of ids overrides the marks.
         if data.annotations in data.test.values() or (data.test and (data.train_ids or split != "test")):
             return None
+        if not (data.train_ids or (index["split"] == SPLIT_CODES[split]).any()):
+            return None
         seen = index["video"][trained] if split == "test" else np.array([], np.int64)
-        if isinstance(plan, AnnotatedClips) and plan.folder:
+        if isinstance(plan := self.clip_plan, AnnotatedClips) and plan.folder:
             samples = [s for s in with_class_questions(group_by_clip(plan.rows)) if s.split == split]
             videos = np.array(
                 [identity_row(sample.clip.video, plan.folder)[0] for sample in samples], np.int64

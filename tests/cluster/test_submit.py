@@ -12,6 +12,7 @@ from feint.config.cluster import ClusterConfig
 from feint.config.recipe import load_recipe
 from feint.errors import InputError
 from feint.pipeline.slurm.scripts import job_scripts
+from feint.pipeline.slurm.submit import job_states, submit_jobs
 from tests.cluster.slurm import wait_until
 
 ODD_NAME = 'it\'s "$(touch injected)" `touch injected`; 100%j #1 é'
@@ -34,6 +35,10 @@ def test_a_dry_run_prints_and_leaves_nothing(inputs, tmp_path, cli, monkeypatch)
     monkeypatch.setenv("PATH", "")
     outcome = cli("submit", inputs / "recipe.yaml", "--out", tmp_path / "run", "--dry-run")
     assert re.findall(r"# ---- (\w+)", outcome.out) == ["prepare", "negatives", "train", "export", "eval"]
+    assert outcome.out.startswith("# prepare -> negatives -> train -> export -> eval")
+    assert re.search(
+        r"^# train +- +1 +1 +- +- +- +04:00:00", outcome.out.partition("# ----")[0], re.MULTILINE
+    )
     outcome = cli("submit", inputs / "recipe.yaml", "--out", tmp_path / "run")
     assert outcome.status == 2 and "sbatch is not on the PATH" in outcome.err
     assert not (tmp_path / "run").exists()
@@ -59,6 +64,26 @@ def test_tasks_and_gpus_follow_from_one_setting(inputs):
     assert (prepare["array"], prepare["partition"], prepare.get("gres")) == ("0-15", "cpu", None)
     assert "gres" not in directives(scripts(inputs, gpus=False)["train"])
     assert "negatives" not in scripts(inputs, train__objective="contrastive")
+
+
+def test_each_stage_may_ask_for_its_own_resources(inputs):
+    shared = {
+        "cluster__memory_gb": "64",
+        "cluster__options": ["constraint=ib"],
+        "cluster__cpu_partition": "cpu",
+    }
+    own = {"cluster__train__time": "2-0", "cluster__train__options": ["gpus-per-task=1", "mem-per-gpu=40G"]}
+    own |= {"cluster__export__memory_gb": "8", "cluster__export__partition": "short"}
+    found = {stage: directives(script) for stage, script in scripts(inputs, **shared, **own).items()}
+    asked = {
+        stage: [found[stage].get(key) for key in ("time", "mem", "partition", "gres")] for stage in found
+    }
+    assert asked["prepare"] == ["04:00:00", "64G", "cpu", None]
+    assert asked["train"] == ["2-0", None, None, None] and found["train"]["gpus-per-task"] == "1"
+    assert asked["export"] == ["04:00:00", "8G", "short", None]
+    assert all(options["constraint"] == "ib" for options in found.values())
+    with pytest.raises(InputError, match=r"cluster\.eval\.time is '4h'"):
+        scripts(inputs, cluster__eval__time="4h")
 
 
 def run_script(script, folder, step, **variables):
@@ -95,6 +120,33 @@ WARNED_TWICE = "trap '' USR1; sleep 0.1; kill -USR1 $PPID; sleep 0.1; kill -USR1
 def test_a_job_requeues_once_and_only_when_interrupted(inputs, tmp_path, step, restarts, expected):
     status, _, requeues = run_script(scripts(inputs)["train"], tmp_path, step, SLURM_RESTART_COUNT=restarts)
     assert (status, requeues) == expected
+
+
+def test_a_container_stands_between_srun_and_python(inputs, tmp_path):
+    container = {"cluster__prefix": "apptainer exec --nv 'my $image.sif'", "cluster__python": "python3"}
+    _, arguments, _ = run_script(scripts(inputs, **container)["train"], tmp_path, "")
+    assert arguments[-10:-2] == [
+        "apptainer",
+        "exec",
+        "--nv",
+        "my $image.sif",
+        "python3",
+        "-m",
+        "feint",
+        "job",
+    ]
+
+
+def test_a_job_that_submits_does_not_pass_its_own_resources_on(inputs, tmp_path, slurm, monkeypatch):
+    own = {"SLURM_JOB_ID": "1", "SLURM_CPU_BIND": "quiet,mask_cpu:0xF0", "SLURM_MEM_PER_CPU": "100"}
+    for name, value in (own | {"SLURM_TRES_PER_TASK": "cpu=64", "MINE": "kept"}).items():
+        monkeypatch.setenv(name, value)
+    recipe = load_recipe(inputs / "recipe.yaml", {"out": str(tmp_path)})
+    script = f"#!/bin/bash\n#SBATCH --output={tmp_path}/log\nenv > {tmp_path}/env\n"
+    (job,) = submit_jobs(recipe, {"train": script}).values()
+    wait_until(lambda: job_states([job]) == {job: "completed"}, 60)
+    seen = (tmp_path / "env").read_text()
+    assert "MINE=kept" in seen and not re.search("0xF0|MEM_PER_CPU=100|cpu=64", seen)
 
 
 def test_paths_and_names_stay_text(inputs, tmp_path, monkeypatch):
@@ -146,6 +198,7 @@ def test_a_submitted_recipe_reaches_its_report_through_one_requeue(inputs, tmp_p
         **{"negatives.model": "distilbert/distilbert-base-uncased", "negatives.selection": "false"},
         **{"train.devices": 2, "train.max_steps": 40, "train.workers": 1, "train.accelerator": "auto"},
         **{"eval.sensitivity_captions": 0, "cluster.prepare_jobs": 2, "cluster.negatives_jobs": 2},
+        **{"cluster.prefix": "env CONTAINED=1", "cluster.export.time": "10"},
     }
     command = [
         "submit",
@@ -156,6 +209,7 @@ def test_a_submitted_recipe_reaches_its_report_through_one_requeue(inputs, tmp_p
     assert outcome.status == 0, outcome.err
     jobs = json.loads((out / "slurm/jobs.json").read_text())
     assert "in the queue already" in cli(*command).err
+    assert re.search(rf"^eval +{jobs['eval']} +pending \(Dependency\)", cli("status", out).out, re.MULTILINE)
 
     def logs():
         return "".join(
@@ -174,4 +228,4 @@ def test_a_submitted_recipe_reaches_its_report_through_one_requeue(inputs, tmp_p
     assert (trained["steps"], trained["world_size"]) == (40, 2)
     assert 10 <= trained["resumed_from_step"] < 40
     assert len(list((out / "slurm").glob("*.log"))) == 7
-    print(logs())
+    assert cli("status", out).out.count("done: ") == 5

@@ -207,7 +207,8 @@ class ClipWriter:
         if unmatched:
             note(describe_unmatched(unmatched, len(plan.ids or ()), plan.source))
         if left_out:
-            note(f"Left out {len(left_out)} clips, all listed in {self.out / MANIFEST}:{_listed(left_out)}")
+            found = f"Found {len(index):,} of {len(index) + len(left_out):,} clips"
+            note(f"{found}. Left out {len(left_out):,}, listed in {self.out / MANIFEST}:{_listed(left_out)}")
 
     def _remove_previous(self, *captions: object) -> dict[str, Any]:
         """Returns the corpora that stay, since the new dataset has the same clips and captions."""

@@ -28,6 +28,8 @@ def submit_run(recipe: Recipe, overwrite: bool = False) -> dict[str, str]:
 
 def run_stage(recipe: Recipe, stage: str, part: Part = WHOLE) -> None:
     run = Run(recipe, is_job=True)
+    if stage != "prepare":  # which has seen to it, perhaps on the only nodes that have the videos
+        run.dataset_is_current = True
     if stage in (arrays := {"prepare": stages.prepare_clips, "negatives": stages.write_negatives}):
         run.check_folder()
         with using(recipe.train.accelerator):
@@ -35,10 +37,10 @@ def run_stage(recipe: Recipe, stage: str, part: Part = WHOLE) -> None:
         return
     if part != WHOLE:
         raise InputError(f"--part is for prepare and negatives; {stage} is not an array.")
-    ranks = {"train": {}, "export": {"nodes": 1, "devices": 1}, "eval": {"nodes": 1}}[stage]
-    if stage == "export":  # its job has no GPU
-        ranks = {**ranks, "accelerator": "cpu"}  # type: ignore[dict-item]
-    with joined(replace(recipe.train, **ranks)), ExitStack() as held:  # type: ignore[arg-type]
+    train = recipe.train if stage == "train" else replace(recipe.train, nodes=1)
+    if stage == "export":
+        train = replace(train, devices=1, accelerator="cpu")
+    with joined(train), ExitStack() as held:
         with in_step():
             if is_first():
                 held.enter_context(run.claimed())

@@ -110,9 +110,9 @@ def _changed_run(recipe: Recipe, how: str) -> InputError:
 def _changes(recipe: Recipe, progress: Progress) -> Iterator[tuple[str, str]]:
     """Each deciding setting that differs. One that names a file counts by the file's content."""
     defaults = {key: field.default for key, _, field in leaf_fields(Recipe) if field.default is not MISSING}
-    before = json.loads(json.dumps(defaults, default=str)) | dict(_flattened(progress.recipe))
+    before = json.loads(json.dumps(defaults, default=str)) | dict(flattened(progress.recipe))
     files, paths = _files(recipe), path_settings()
-    for key, value in _flattened(deciding(Recipe, recipe.plain())):
+    for key, value in flattened(deciding(Recipe, recipe.plain())):
         old, recorded = before.get(key), (progress.files or {}).get(key)
         if recorded and key in files:
             if recorded != files[key]:
@@ -138,7 +138,7 @@ def _has_moved(old: str | None, new: str | None) -> bool:
 
 def _files(recipe: Recipe) -> dict[str, str]:
     home, files = home_of(recipe.out).resolve(), {}
-    for key, value in _flattened(deciding(Recipe, recipe.plain())):
+    for key, value in flattened(deciding(Recipe, recipe.plain())):
         if value and key in path_settings() and not key.startswith("data."):
             wrapper, name = unwrapped(value)
             if (path := Path(name).resolve()) in (home, home / "model", Checkpoints(home).start):
@@ -153,9 +153,9 @@ def _clips(dataset_digest: str, splits: Splits) -> str:
     return hashlib.sha256(dataset_digest.encode() + numbers.tobytes()).hexdigest()
 
 
-def _flattened(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flattened(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in values.items():
         if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
+            yield from flattened(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
