@@ -40,7 +40,7 @@ def submit(recipe: str, *, dry_run: bool = False, overwrite: bool = False, **ove
     if dry_run:
         print(scripts.dry_run(loaded, gpus=loaded.train.accelerator != "cpu"), end="")
         return
-    from feint.pipeline.slurm.jobs import submit_run
+    from feint.pipeline.jobs import submit_run
 
     for stage, job in submit_run(loaded, overwrite).items():
         print(f"{stage:<10} {job}")
@@ -68,6 +68,6 @@ def job(recipe: str, stage: Stage, *, part: str = "0/1") -> None:
         part: I/N, for prepare and negatives: do every Nth shard, as task I of an array.
     """
     loaded = load_recipe(recipe)
-    from feint.pipeline.slurm.jobs import run_stage
+    from feint.pipeline.jobs import run_stage
 
     run_stage(loaded, stage, Part.parse(part))

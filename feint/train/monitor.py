@@ -13,13 +13,13 @@ from feint.errors import InputError
 from feint.progress import note, track
 from feint.train import validation
 from feint.train.checkpoint.folder import Checkpoints, Progress
-from feint.train.checkpoint.snapshot import restore_moments, write_snapshot
 from feint.train.data.batches import Batch
 from feint.train.distributed.signals import Interrupted, on_stop_signals
 from feint.train.logging import throughput as meter
 from feint.train.logging.history import Log
 from feint.train.module import Finetuning
 from feint.train.precision import SMALLEST_LOSS_SCALE
+from feint.train.snapshot import restore_moments, write_snapshot
 
 LOG_EVERY = 10
 """Steps between readings of the losses, each of which makes the host wait for the device."""
