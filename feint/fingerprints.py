@@ -13,7 +13,7 @@ REMEMBERED_FROM_BYTES = 1 << 23
 """Less is read again, which is as quick as looking it up."""
 
 _MODEL_FILE = re.compile(
-    r".*\.(safetensors|bin|pth?|ckpt|model|onnx)|.*(config|token|process|modules|trained_on|amrlib).*\.json"
+    r".*\.(safetensors|bin|pth?|ckpt|model|onnx)|.*(config|token|process|modules|labels|trained_on|amrlib).*\.json"
     r"|(vocab|merges)\.\w+"
 )
 

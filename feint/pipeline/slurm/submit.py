@@ -9,15 +9,24 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+from feint.config.cluster import STAGES
 from feint.config.fields import convert
 from feint.config.recipe import Recipe
 from feint.errors import InputError
 from feint.files import read_json, write_json, write_text
+from feint.outputs import Kind, check_output
 from feint.pipeline.slurm.scripts import job_scripts, slurm_folder, submitted_recipe
 from feint.progress import note
 
 JOBS = "jobs.json"
 """The job ids of the latest submission, by stage."""
+SCRIPTS = Kind(
+    "a run's job scripts",
+    rb"stage of a feint run",
+    marker="*.sbatch",
+    members=rf"recipe\.yaml|{JOBS}|({'|'.join(STAGES)})\.sbatch",
+    shares_folder=True,
+)
 
 _OF_THIS_JOB = re.compile(
     r"S(LURM|RUN)_(ARRAY|CPU|DISTRIBUTION|GPU|GTIDS|JOB|LAUNCH|LOCALID|MEM|NNODES|NODE|NPROCS|NTASKS|PROCID|PTY"
@@ -29,9 +38,10 @@ _OF_THIS_JOB = re.compile(
 def submit_jobs(recipe: Recipe, scripts: dict[str, str]) -> dict[str, str]:
     """Submit all of the jobs or none, and return their ids by stage."""
     folder = slurm_folder(recipe)
-    write_text(submitted_recipe(recipe), recipe.yaml())
+    check_output(folder, SCRIPTS, overwrite=True)
     for stage, script in scripts.items():
         write_text(folder / f"{stage}.sbatch", script)
+    write_text(submitted_recipe(recipe), recipe.yaml())
     jobs: dict[str, str] = {}
     try:
         after: list[str] = []

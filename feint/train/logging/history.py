@@ -9,7 +9,7 @@ from typing import Any
 
 from feint.errors import InputError
 from feint.files import write_text
-from feint.train.checkpoint.folder import Progress
+from feint.train.checkpoint.folder import Progress, home_of
 
 
 def csv_path(run: Path) -> Path:
@@ -52,11 +52,11 @@ def _start_wandb(folder: Path, progress: Progress, project: str | None) -> Any:
     try:
         run = wandb.init(
             project=project,
-            name=folder.parent.name,
+            name=home_of(folder.parent).name,
             id=progress.run_id,
             resume="allow" if mode == "online" else None,
             dir=folder,
-            config=progress.recipe,
+            config={key: value for key, value in progress.recipe.items() if key != "cluster"},
             mode=mode,
             settings=wandb.Settings(silent=True, console="off", x_disable_meta=not project),
         )
