@@ -9,11 +9,13 @@ import numpy as np
 from feint.config.evaluation import EvalConfig
 from feint.data.annotations.ids import video_key
 from feint.eval.bootstrap import Bootstrap
+from feint.eval.classification import scoring as classification
 from feint.eval.controls.paraphrases import Paraphrases
 from feint.eval.controls.sensitivity import Changes, Swaps
 from feint.eval.figures import Figures
 from feint.eval.ranks import Ranking, as_array, distinct_rows, finite, retrieval_rankings
 from feint.eval.rcad import Likelihoods, QuestionSet
+from feint.models.classes import Classes
 from feint.records import Clip, Sample
 from feint.text.captions import caption_key
 
@@ -51,6 +53,7 @@ class Benchmark:
         config: Settings; the defaults if None.
         likelihoods: A language model, for a second text-only baseline.
         published: The retrieval benchmark that the samples are, if they are one. Its protocol is kept.
+        remembered: Each model's classes, if it has any. They compete with those of labelled samples.
     """
 
     def __init__(
@@ -59,6 +62,7 @@ class Benchmark:
         config: EvalConfig | None = None,
         likelihoods: Likelihoods | None = None,
         published: str = "",
+        remembered: Sequence[Classes | None] = (),
     ) -> None:
         self.samples, self.config = samples, config or EvalConfig()
         questions = [question for sample in samples for question in sample.questions]
@@ -69,6 +73,7 @@ class Benchmark:
         self.swaps = Swaps(samples, self.config.sensitivity_captions)
         self.paraphrases = Paraphrases(samples, self.swaps.kinds.get("action", ()))
         self.published = published
+        self.classes = classification.classes_for(samples, remembered)
         self.own_clip_only = self.config.right_answers == "own" or (
             self.config.right_answers == "auto" and bool(published)
         )
@@ -77,11 +82,18 @@ class Benchmark:
     def texts(self) -> list[str]:
         """Every text that `score` needs a vector for."""
         candidates = self.questions.candidates if self.questions else []
-        return list(dict.fromkeys([*self.captions, *candidates, *self.swaps.texts, *self.paraphrases.texts]))
+        named = classification.captions_of(self.classes) if self.classes else []
+        return list(
+            dict.fromkeys([*self.captions, *candidates, *named, *self.swaps.texts, *self.paraphrases.texts])
+        )
 
     def score(self, embeddings: Embeddings) -> Scored:
         figures: Figures = {}
         scores = None
+        if self.classes:
+            clips = _stacked(embeddings.clips, [sample.clip for sample in self.samples])
+            best = classification.cosines(self.classes, embeddings.texts, clips).argmax(1)
+            figures["classification"] = classification.figures(self.samples, self.classes.labels, best)
         if self.questions:
             figures["rcad"], scores = _rcad(self.questions, embeddings)
         if self.captions:

@@ -22,6 +22,8 @@ class SetResult:
     """By model label, the cosine of each question's candidates, true caption first, end to end."""
     changes: dict[str, Changes] = field(default_factory=dict)
     """By model label, and by the text-only encoder's name, the values behind the sensitivity figures."""
+    resamples: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
+    """By model label and headline figure, what `feint compare` needs to pair it with another run's."""
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,12 @@ def sections(models: Mapping[str, Figures]) -> list[Section]:
         return [found for name, label in labels.items() for found in row(label, key, name)]
 
     table = []
+    if classified := figures.get("classification"):
+        rows = [
+            *row("accuracy", "classification", "accuracy"),
+            *row("mean over classes", "classification", "mean_class_accuracy"),
+        ]
+        table.append(Section(f"Classification, {counted(classified['clips'], 'clip')}", rows))
     if rcad := figures.get("rcad"):
         earned = [k for k in (2, 3) if rcad["controls"]["chance"][f"r{k}"] < 100]  # a pair cannot miss R@2
         rows = [*with_controls("R@1", "rcad"), *further("rcad", *earned)]
