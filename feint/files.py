@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -107,3 +107,16 @@ def shipped(folder: str) -> Path:
     package = Path(__file__).parent
     installed = package / "shipped" / folder
     return installed if installed.is_dir() else package.parent / folder
+
+
+def files_below(root: Path, suffixes: Collection[str]) -> Iterator[Path]:
+    """Every file with one of these lower-case suffixes, hidden ones aside, in a fixed order."""
+    visited = set()
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        # Datasets are often linked in, and a link may point back up.
+        visited.add(os.path.realpath(folder))
+        unvisited = (name for name in subfolders if os.path.realpath(Path(folder, name)) not in visited)
+        subfolders[:] = sorted(name for name in unvisited if name[0] != ".")
+        for name in sorted(names):
+            if name[0] != "." and name[name.rfind(".") :].lower() in suffixes:
+                yield Path(folder, name)

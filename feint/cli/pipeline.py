@@ -84,12 +84,12 @@ def prepare(
         part: I/N, to write every Nth shard as job I of an array. The last to finish completes the dataset.
         overwrite: Replace a dataset that was made from other inputs.
     """
-    from feint.data.annotations.ids import read_ids
+    from feint.data.annotations.id_lists import read_ids
     from feint.data.shards.clip_writer import ClipWriter
     from feint.data.shards.prepare import plan_clips
 
     share = Part.parse(part)
-    plan = plan_clips(annotations, videos, settings, read_ids(ids) if ids else None, reading)
+    plan = plan_clips(annotations, videos, settings, read_ids(ids, reading) if ids else None, reading)
     dataset = ClipWriter(out, plan).complete(share, overwrite)
     if dataset is None:
         print(f"{out}: part {part} is written; the dataset is complete once the others are.")

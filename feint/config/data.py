@@ -3,9 +3,24 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from feint.config.fields import build, incidental, require_at_least, require_share
+from feint.config.fields import (
+    MAX_FRAMES,
+    build,
+    incidental,
+    require_at_least,
+    require_at_most,
+    require_share,
+)
 from feint.config.tables import MAX_UNREADABLE, AnnotationConfig, Columns, CompanionConfig
 from feint.errors import InputError
+from feint.files import files_below
+
+VIDEO_SUFFIXES = frozenset(
+    {".3gp", ".avi", ".flv", ".gif", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"}
+    | {".mts", ".ogv", ".ts", ".webm", ".wmv"}
+)
+METADATA_FILES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+"""Those of a Hugging Face videofolder."""
 
 
 def is_webdataset(annotations: Path | str) -> bool:
@@ -17,7 +32,10 @@ def is_webdataset(annotations: Path | str) -> bool:
 
 def videos_folder(annotations: Path | str, videos: Path | None) -> Path | None:
     """The folder below which these annotations' ids lie. A folder of annotated videos is its own."""
-    return Path(annotations) if Path(annotations).is_dir() and not is_webdataset(annotations) else videos
+    path = Path(annotations)
+    if path.is_dir() and not is_webdataset(path):
+        return videos if videos and not any(files_below(path, VIDEO_SUFFIXES)) else path
+    return videos or (path.parent if path.name in METADATA_FILES else None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +57,8 @@ class PrepareConfig:
 
     def __post_init__(self) -> None:
         require_at_least(1, self, "frames", "size", "quality", "clips_per_shard", "workers")
+        require_at_most(MAX_FRAMES, self, "frames")
+        require_at_most(100, self, "quality")
         require_share(self, "max_unreadable")
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from feint.config.fields import incidental, require_at_least
+from feint.config.fields import MAX_FRAMES, incidental, require_at_least, require_at_most
 from feint.config.negatives import ChatConfig
 
 DEFAULT_MODEL = "Qwen/Qwen3-VL-4B-Instruct"
@@ -39,3 +39,4 @@ class DiffConfig:
     def __post_init__(self) -> None:
         require_at_least(0.01, self, "fps")
         require_at_least(5, self, "max_frames")
+        require_at_most(MAX_FRAMES, self, "max_frames")

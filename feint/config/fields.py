@@ -7,6 +7,9 @@ from typing import Any, Literal, TypeVar, get_type_hints
 
 from feint.errors import InputError, suggestion
 
+MAX_FRAMES = 1024
+"""Of one clip, which a worker holds at once."""
+
 TrainedLayers = int | Literal["all", "head", "frozen"]
 """How much of a tower learns: all, its top N layers and head, only its head, or nothing."""
 

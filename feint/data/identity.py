@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from feint.data.annotations.ids import vatex_source, video_key
+from feint.data.annotations.ids import split_suffix, vatex_source, video_key
 from feint.data.video.folder import VideoFolder
 from feint.errors import InputError
 from feint.files import text_hash
-from feint.records import Annotation
+from feint.progress import note
+from feint.records import Annotation, Clip
 
 IDENTITY_COLUMNS = ("video", "id", "name")
 """In a dataset's index: hashes of the identity, of the id as it was written, and of its last part."""
@@ -40,6 +41,7 @@ def video_hashes(keys: Iterable[str]) -> np.ndarray:
 
 def one_id_per_video(rows: Sequence[Annotation], folder: VideoFolder | None) -> list[Annotation]:
     """The rows, with each file called as the first of them calls it."""
+    rows = _already_cut(rows, folder) if folder else rows
     first: dict[str, str] = {}
     ids = {
         video: video if vatex_source(video) else first.setdefault(identity(video, folder), video)
@@ -50,6 +52,22 @@ def one_id_per_video(rows: Sequence[Annotation], folder: VideoFolder | None) -> 
         else replace(row, clip=replace(row.clip, video=name))
         for row in rows
     ]  # fmt: skip
+
+
+def _already_cut(rows: Sequence[Annotation], folder: VideoFolder) -> Sequence[Annotation]:
+    """Where a video is missing but its clip lies there as ID_START_END, that file is the clip, whole."""
+    cuts = {}
+    for clip in {
+        row.clip for row in rows if row.clip.end is not None and not folder.identities(row.clip.video)
+    }:
+        stem = split_suffix(clip.video)[0]
+        for name in (f"{stem}_{clip.start or 0:{form}}_{clip.end:{form}}" for form in (".10g", "06.10g")):
+            if folder.identities(name):
+                cuts[clip] = Clip(name)
+    if cuts:
+        example = min(cut.video for cut in cuts.values())
+        note(f"{len(cuts):,} clips are already cut, and are read whole from files such as {example}.")
+    return [replace(row, clip=cuts[row.clip]) if row.clip in cuts else row for row in rows] if cuts else rows
 
 
 def listed_annotations(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from feint.config.data import DataConfig
-from feint.data.annotations.ids import read_ids
+from feint.data.annotations.id_lists import read_ids
 from feint.data.identity import among, describe_unmatched, distinct, listed_rows, rows_of
 from feint.data.shards.dataset import SPLIT_CODES
 from feint.data.video.folder import VideoFolder
@@ -44,7 +44,7 @@ def split_clips(
 
     strays = ""
     if data.train_ids:
-        listed, unmatched = listed_rows(index, ids := read_ids(data.train_ids), folder)
+        listed, unmatched = listed_rows(index, ids := read_ids(data.train_ids, data), folder)
         leave_out(~listed, "not in data.train_ids")
         strays = describe_unmatched(unmatched, len(ids), "the dataset") if unmatched else ""
     else:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from feint.data.annotations.reader import read_annotations
+from feint.config.tables import AS_FOUND, AnnotationConfig
+from feint.data.annotations.reader import read
 from feint.errors import InputError
 from feint.eval.figures import Figures, as_json
 from feint.eval.protocol import TIE_RULE
@@ -14,9 +15,10 @@ from feint.eval.rcad import QuestionSet
 from feint.records import Question
 
 
-def score_matrix(questions_file: Path, similarity: Path) -> Figures:
+def score_matrix(questions_file: Path, similarity: Path, reading: AnnotationConfig = AS_FOUND) -> Figures:
     """JSON-ready RCAD figures from a file of questions and the scores of their captions, in file order."""
-    rows = [row for row in read_annotations(questions_file) if row.counterfactuals]
+    # A row that was left out would shift all later ones against the matrix.
+    rows = [row for row in read(questions_file, reading, max_bad_share=0).annotations if row.counterfactuals]
     if not rows:
         raise InputError(f"{questions_file} holds no questions. Give each caption a counterfactual.")
     questions = QuestionSet(

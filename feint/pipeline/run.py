@@ -13,7 +13,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from feint.config.recipe import Recipe
-from feint.data.annotations.ids import read_ids
+from feint.data.annotations.id_lists import read_ids
 from feint.data.annotations.labels import with_class_questions
 from feint.data.annotations.reader import group_by_clip
 from feint.data.clips import Clips, DatasetClips, FolderClips, open_test_sets
@@ -116,7 +116,7 @@ class Run:
         if data.annotations is None or open_store(self.asked.dataset).is_remote:
             return None
         # A shared dataset holds every clip, and belongs to other runs too.
-        ids = read_ids(data.train_ids) if data.dataset is None and data.train_ids else None
+        ids = read_ids(data.train_ids, data) if data.dataset is None and data.train_ids else None
         return plan_clips(data.annotations, data.videos, data.prepare, ids, data)
 
     @cached_property

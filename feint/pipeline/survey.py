@@ -11,7 +11,7 @@ import numpy as np
 from feint.config.data import PrepareConfig
 from feint.data.shards.clip_writer import stored_frames
 from feint.data.shards.dataset import Dataset
-from feint.data.shards.foreign import read_tar
+from feint.data.shards.foreign import FAILED_DOWNLOAD, read_tar
 from feint.data.shards.prepare import AnnotatedClips
 from feint.data.shards.prepare_tars import TarClips
 from feint.errors import InputError
@@ -66,7 +66,7 @@ def _of_tars(plan: TarClips) -> Survey:
         tempfile.TemporaryDirectory(prefix="feint-") as spool,
         closing(read_tar(tars[0], Path(spool))) as stream,
     ):
-        entries = list(islice(stream, PROBED_CLIPS + 1))
+        entries = list(islice((e for e in stream if e.problem != FAILED_DOWNLOAD), PROBED_CLIPS + 1))
         if not (usable := [entry for entry in entries if not entry.problem]):
             raise InputError(
                 f"{tars[0].location} does not start with videos and captions: KEY.mp4 and KEY.txt."

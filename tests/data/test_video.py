@@ -10,6 +10,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import feint
 from feint.data.video import decoding, workers
@@ -17,7 +18,7 @@ from feint.data.video.decoder import decode_spans
 from feint.data.video.decoding import decode, decode_clips, duration_seconds
 from feint.data.video.folder import VideoFolder
 from feint.errors import InputError
-from feint.records import Clip, Unreadable
+from feint.records import Clip, LooseEnd, Unreadable
 from tests.data.painted import hang_on_one_and_crash_on_two, numbers, write_numbered
 from tests.tiny import tiny_folder
 
@@ -222,3 +223,82 @@ def test_ids_find_their_files_however_they_are_written(tmp_path):
     assert find("7") is None
     with pytest.raises(InputError, match="fits both"):
         find("same")
+
+
+def remuxed(path, out, **options):
+    with av.open(path) as source, av.open(out, "w", options=options) as copy:
+        stream = copy.add_stream_from_template(source.streams.video[0])
+        for packet in source.demux(video=0):
+            packet.stream = stream
+            copy.mux([packet] if packet.size else [])
+    return out
+
+
+@pytest.mark.parametrize(
+    ("suffix", "codec"),
+    sorted(
+        {
+            "mp4": "libx264",
+            "mkv": "libx264",
+            "webm": "libvpx",
+            "avi": "mjpeg",
+            "flv": "flv",
+            "wmv": "wmv2",
+        }.items()
+        | {"ts": "libx264", "m2ts": "libx264", "ogv": "libvpx", "mpg": "mpeg2video"}.items()
+    ),
+)
+def test_a_cut_file_is_no_whole_clip_in_any_container(tmp_path, suffix, codec):
+    path = write_numbered(tmp_path / f"a.{suffix}", np.arange(500) * 40, codec, {"strict": "-1"})
+    if suffix == "mp4":
+        path = remuxed(path, tmp_path / "first.mp4", movflags="faststart")
+    assert numbers(next(decode_spans(path, [Clip("a")], 1, None))[1]) == [250]
+    for share in (0.251, 0.801):
+        (cut := tmp_path / f"{share}.{suffix}").write_bytes(
+            path.read_bytes()[: int(share * path.stat().st_size)]
+        )
+        assert "cut short" in next(decode_spans(cut, [Clip("a")], 1, None))[1].reason
+
+
+@pytest.mark.parametrize("options", [{}, {"live": "1"}])
+def test_sound_that_outlasts_the_frames_is_no_cut(tmp_path, options):
+    frames = write_numbered(tmp_path / "frames.mkv", np.arange(25) * 40)
+    with av.open(frames) as source, av.open(tmp_path / "a.mkv", "w", options=options) as out:
+        video, sound = (
+            out.add_stream_from_template(source.streams.video[0]),
+            out.add_stream("pcm_s16le", 8000),
+        )
+        for packet in source.demux(video=0):
+            packet.stream = video
+            out.mux([packet] if packet.size else [])
+        for second in range(4):
+            silence = av.AudioFrame.from_ndarray(np.zeros((1, 8000), np.int16), "s16", "mono")
+            silence.sample_rate, silence.pts = 8000, 8000 * second
+            out.mux(sound.encode(silence))
+    assert numbers(next(decode_spans(tmp_path / "a.mkv", [Clip("a")], 1, None))[1]) == [12]
+
+
+def test_a_frame_over_the_limit_is_not_decoded_whatever_the_header_says(tmp_path):
+    path = write_numbered(tmp_path / "a.avi", np.arange(50) * 40, "mjpeg", {"strict": "-1"})
+    with av.open(path) as source, av.open(tmp_path / "b.avi", "w") as out:
+        stream = out.add_stream_from_template(source.streams.video[0])
+        large = io.BytesIO()
+        Image.new("L", (8200, 8200)).save(large, "JPEG")
+        for number, packet in enumerate(packet for packet in source.demux(video=0) if packet.size):
+            new = av.Packet(large.getvalue() if number else bytes(packet))
+            new.stream, new.time_base, new.pts, new.dts = stream, packet.time_base, number, number
+            new.is_keyframe = True
+            out.mux([new] if number < 3 else [])
+    assert isinstance(next(decode_spans(tmp_path / "b.avi", [Clip("b")], 1, 32))[1], Unreadable)
+    with pytest.raises(InputError, match="the limit is 100,000"):
+        decode(path, Clip("a"), 100_000_000)
+
+
+def test_downloads_are_found_by_the_id_in_their_title(tmp_path):
+    path = write_numbered(tmp_path / "Goats [HD] v1.2 [abcdefghijk].mp4", np.arange(250) * 40)
+    folder, cut = VideoFolder(tmp_path), "abcdefghijk_000004_000006"
+    assert [folder.find(video) for video in ("abcdefghijk", "v_abcdefghijk", cut, "HD")] == [path] * 3 + [
+        None
+    ]
+    assert numbers(decode(path, Clip(cut), 1)) == [125]
+    assert numbers(decode(path, Clip("a", 8, LooseEnd(15)), 1)) == [225]

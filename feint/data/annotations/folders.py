@@ -5,15 +5,16 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from feint.config.data import METADATA_FILES, VIDEO_SUFFIXES
 from feint.data.annotations.columnar import Table
 from feint.data.annotations.formats import subtitles
 from feint.data.annotations.names import SPLITS, meaning
 from feint.data.annotations.roles import Wanted
 from feint.data.annotations.tables import read_table, read_text
-from feint.data.video.folder import VideoFolder
 from feint.errors import InputError
+from feint.files import files_below
 
-METADATA_FILES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+CAPTION_SUFFIXES = (".txt", *subtitles.SUFFIXES)
 CLASS_FOLDERS, SIDECARS, VIDEOFOLDER = FORMATS = ("class-folders", "sidecars", "videofolder")
 
 # As Audacity and ELAN export their labels.
@@ -35,7 +36,12 @@ def split_of(folders: tuple[str, ...]) -> str:
 
 def folder_table(root: Path, wanted: Wanted, format: str | None) -> tuple[Table, str]:
     """The table, and what to call this kind of folder."""
-    videos = VideoFolder(root).videos()
+    videos = list(files_below(root, VIDEO_SUFFIXES))
+    if not videos and wanted == "caption":
+        texts = files_below(root, CAPTION_SUFFIXES)
+        # Their videos lie elsewhere, and may have any suffix.
+        if sidecars := _sidecars([path.with_name(subtitles.subtitled_video(path)) for path in texts]):
+            return _of_sidecars(root, list(sidecars), sidecars), "a text file for each video"
     if not videos:
         raise InputError(f"{root} holds no videos and no .tar files. Name a table, or a folder of videos.")
     sidecars = {} if wanted == "label" or format == CLASS_FOLDERS else _sidecars(videos)
@@ -69,7 +75,7 @@ def _sidecars(videos: list[Path]) -> dict[Path, Path]:
     beside: dict[Path, list[Path]] = defaultdict(list)
     for folder in dict.fromkeys(video.parent for video in videos):
         for path in sorted(folder.iterdir()):
-            if path.suffix.lower() in (".txt", *subtitles.SUFFIXES):
+            if path.suffix.lower() in CAPTION_SUFFIXES:
                 for stem in {path.stem, subtitles.subtitled_video(path)}:
                     beside[folder / stem].append(path)
 
@@ -77,7 +83,7 @@ def _sidecars(videos: list[Path]) -> dict[Path, Path]:
         language = path.stem.removeprefix(subtitles.subtitled_video(path))
         return path.suffix.lower() == ".txt", not language.startswith(".en") and bool(language)
 
-    found = {video: beside.get(video.with_suffix("")) or beside.get(video) for video in videos}
+    found = {video: beside.get(video) or beside.get(video.with_suffix("")) for video in videos}
     return {video: min(paths, key=rank) for video, paths in found.items() if paths}
 
 

@@ -4,12 +4,8 @@ import re
 import unicodedata
 from pathlib import Path
 
+from feint.config.data import VIDEO_SUFFIXES
 from feint.config.tables import AS_FOUND, TableConfig
-
-VIDEO_SUFFIXES = frozenset(
-    {".3gp", ".avi", ".flv", ".gif", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"}
-    | {".mts", ".ogv", ".ts", ".webm", ".wmv"}
-)
 
 _FEINT6K_FOLDER = re.compile(r"^(msrvtt|vatex)video/")
 _VATEX_ID = re.compile(r"([\w-]{11})_(\d{6})_(\d{6})")
@@ -37,6 +33,11 @@ def vatex_source(video: str) -> tuple[str, float, float] | None:
     """For a VATEX id, the YouTube id that it was cut from and its start and end in seconds."""
     match = _VATEX_ID.fullmatch(video_key(video))
     return (match[1], float(match[2]), float(match[3])) if match else None
+
+
+def youtube_id(key: str) -> str | None:
+    """For an ActivityNet id, the name under which its video is downloaded."""
+    return key[2:] if re.fullmatch(r"v_[\w-]{11}", key) else None
 
 
 def read_ids(path: Path, settings: TableConfig = AS_FOUND) -> set[str]:

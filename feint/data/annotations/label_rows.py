@@ -44,9 +44,7 @@ def _read(
         for part in parse(file, settings, "label", own_video):
             parts.append(part)
             table, labels, groups = part.table, part.texts("label"), part.texts("group")
-            times = [
-                header.strip() for role in ("start", "end", "duration") for header in part.roles.get(role, [])
-            ]
+            times = part.time_columns
             if timed and not times:
                 raise InputError(
                     f"{table.source}: no columns give the segments' times. Found: "
@@ -58,7 +56,7 @@ def _read(
             if times and not timed:
                 raise InputError(
                     f"{table.source} labels parts of videos, but this command reads whole ones. Cut the "
-                    f"clips out, or add {settings.ignoring(dict.fromkeys(times))}."
+                    f"clips out, or add {settings.ignoring(times)}."
                 )
             for row, clip in enumerate(map(Clip, part.videos, part.starts, part.ends)):
                 cells = {"start": clip.start, "end": clip.end} if timed else {}

@@ -13,7 +13,7 @@ from feint.data.annotations.names import SPLITS, is_plural, meaning, surely_name
 from feint.data.annotations.nested import flattened
 from feint.data.annotations.roles import Roles, Wanted, assign, stated, unread
 from feint.data.annotations.tables import read_table
-from feint.data.annotations.times import Seconds, assign_times, clip_times, spread
+from feint.data.annotations.times import EDGES, Seconds, assign_times, clip_times, spread
 from feint.data.annotations.unread_times import refuse_unread_times
 from feint.errors import InputError, suggestion
 from feint.progress import note, printable
@@ -38,6 +38,11 @@ class Parsed:
     splits: list[str]
     columns: str
     """Which columns were read as what, and which were not."""
+
+    @property
+    def time_columns(self) -> list[str]:
+        headers = (header.strip() for role in EDGES for header in self.roles.get(role, []))
+        return list(dict.fromkeys(headers))
 
     def texts(self, role: str) -> list[list[str]]:
         """For each row, the texts in all of a role's columns."""
@@ -171,7 +176,9 @@ def _described(roles: Roles, ignored: Sequence[str], settings: TableConfig) -> s
     return f"read {', '.join(used)}; ignored {', '.join(ignored[:LISTED_COLUMNS]) or 'no column'}{more}"
 
 
-def bad_rows(parts: Sequence[Parsed], source: Path, settings: TableConfig, max_share: float) -> list[str]:
+def bad_rows(
+    parts: Sequence[Parsed], source: Path, settings: TableConfig, max_share: float, adjustable: bool = False
+) -> list[str]:
     """The place and fault of each row that is left out. It stops if they are too many."""
     bad = [fault for part in parts for fault in part.table.bad_rows()]
     total = sum(len(part.table) + len(part.table.lost) for part in parts)
@@ -182,6 +189,7 @@ def bad_rows(parts: Sequence[Parsed], source: Path, settings: TableConfig, max_s
         timed = {*foreign} - {*parts[0].roles.get("split", [])}
         foreign += [h for role in ("start", "end") for h in parts[0].roles.get(role, []) if timed]
         advice = f"Fix them, or add {settings.ignoring(dict.fromkeys(foreign))}" if foreign else "Fix them"
+        advice += ", or raise max_unreadable" * (adjustable and not foreign)
         raise InputError(
             f"{source}: {len(bad):,} of {total:,} rows cannot be read, and at most {max_share:.0%} may be "
             f"left out. {advice}.{listed(bad)}"

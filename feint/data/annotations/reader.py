@@ -18,7 +18,14 @@ from feint.data.annotations.roles import is_numeric
 from feint.errors import InputError
 from feint.records import Annotation, Clip, Question, Sample
 
-CAPTION_COLUMNS = ("caption", "sentence", "captions", "encap")
+
+@dataclass(frozen=True)
+class BadRow:
+    """A row that was left out, with what is known of it."""
+
+    video: str
+    split: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -27,9 +34,10 @@ class Reading:
     """One for each caption, in the file's order. A row without a caption has one whose caption is empty."""
     layout: str
     """The name of the published layout, or empty for a user's own."""
-    bad_rows: list[str]
-    """The place and fault of each row that was left out."""
+    bad_rows: list[BadRow]
     bad_share: float
+    times: list[str]
+    """The columns that the clips' times came from."""
 
 
 def read(
@@ -58,9 +66,8 @@ def read(
         annotations = [
             row for pair in zip(parts, labels, strict=True) for row in _annotations(*pair, classes)
         ]
-        bad = bad_rows(
-            parts, path, settings, settings.max_bad_share if max_bad_share is None else max_bad_share
-        )
+        share = settings.max_bad_share if max_bad_share is None else max_bad_share
+        bad = bad_rows(parts, path, settings, share, adjustable=bool(max_bad_share))
         captioned = [row for row in annotations if row.caption]
         if not captioned:
             raise InputError(f"{path} holds no captions.")
@@ -72,7 +79,11 @@ def read(
     }
     say_what_was_read(path, parts, counts | {what: n for what, n in optional.items() if n}, bad)
     total = sum(len(part.table) + len(part.table.lost) for part in parts)
-    return Reading(annotations, parts[0].layout.name, bad, len(bad) / total)
+    rows = [BadRow("", "", fault) for part in parts for fault in part.table.lost]
+    for part in parts:
+        faults = sorted(part.table.faults.items())
+        rows += [BadRow(part.videos[n], part.splits[n], f"{part.table.place(n)}: {why}") for n, why in faults]
+    return Reading(annotations, parts[0].layout.name, rows, len(bad) / total, parts[0].time_columns)
 
 
 def read_annotations(

@@ -63,6 +63,9 @@ class ClipPlan(ABC):
     """For each shard, a digest of its settings, its captions and which videos it shows."""
     folder: VideoFolder | None = None
     empty_captions = 0
+    bad_rows: Sequence[dict[str, Any]] = ()
+    bad_share = 0.0
+    """Of the annotations' rows. It counts against the share of clips that may be left out."""
 
     def __init__(self, source: Path | str, settings: PrepareConfig, ids: set[str] | None) -> None:
         self.source, self.settings, self.ids = source, settings, ids
@@ -92,12 +95,18 @@ class ClipPlan(ABC):
             or manifest["videos"] == digest([self.content(shard) for shard in range(len(self.digests))])
         )
 
+    def advice(self, reasons: Sequence[str]) -> str:
+        """Sentences on the options that might remove these reasons for leaving clips out."""
+        return ""
+
     def require_enough(self, left_out: Sequence[dict[str, Any]], total: int) -> None:
-        if len(left_out) > self.settings.max_unreadable * total or len(left_out) == total:
+        allowed = (self.settings.max_unreadable - self.bad_share) / (1 - self.bad_share)
+        if len(left_out) > allowed * total or len(left_out) == total:
+            rows = f" beside {len(self.bad_rows)} bad rows" * bool(self.bad_rows)
             raise InputError(
-                f"{self.source}: {len(left_out)} of {total} clips cannot be read, and at most "
-                f"{self.settings.max_unreadable:.0%} may be left out. "
-                f"Fix them, or raise max_unreadable.{_listed(left_out)}"
+                f"{self.source}: {len(left_out)} of {total} clips cannot be read{rows}, and at most "
+                f"{self.settings.max_unreadable:.0%} may be left out. Fix them, or raise max_unreadable."
+                f"{self.advice([entry['reason'] for entry in left_out])}{_listed(left_out)}"
             )
 
 
@@ -193,10 +202,10 @@ class ClipWriter:
             "counts": {
                 "clips": len(index),
                 "captions": int(index["captions"].sum()),
-                "left_out": len(left_out) + len(unmatched),
+                "left_out": len(left_out) + len(plan.bad_rows) + len(unmatched),
                 "empty_captions": plan.empty_captions,
             },
-            "left_out": left_out,
+            "left_out": [*left_out, *plan.bad_rows],
             "unmatched_ids": unmatched,
             "labels": sorted({label for receipt in receipts for label in receipt["labels"]}),
         }

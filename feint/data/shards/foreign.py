@@ -11,9 +11,10 @@ from itertools import count, groupby
 from pathlib import Path
 from typing import Any
 
+from feint.data.annotations.cells import whole_characters
 from feint.data.annotations.ids import split_suffix
+from feint.data.annotations.layouts import is_failed_download
 from feint.data.annotations.names import SPLITS
-from feint.data.annotations.reader import CAPTION_COLUMNS
 from feint.data.shards.remote import explained, file_system, streamed
 from feint.errors import InputError
 from feint.records import Clip, Sample
@@ -21,6 +22,8 @@ from feint.records import Clip, Sample
 MAX_TEXT_BYTES = 1 << 22
 MAX_TARS = 1_000_000
 BLOCK_BYTES = 1 << 20
+CAPTION_KEYS = ("caption", "sentence", "captions", "encap")
+FAILED_DOWNLOAD = "its download failed"
 
 _RANGE = re.compile(r"\{(\d+)\.\.(\d+)\}")
 _VERSION_KEYS = ("mtime", "ETag", "LastModified", "Last-Modified", "updated")
@@ -129,14 +132,17 @@ def _entry(offset: int, key: str, video: Path | None, texts: dict[str, bytes]) -
         caption = texts.get("txt", b"").decode("utf-8-sig").strip()
     except (ValueError, TypeError, RecursionError) as error:
         return Entry(offset, Sample(Clip(key), ()), video, f"its text cannot be read ({error})")
-    listed: Any = caption or next((metadata[name] for name in CAPTION_COLUMNS if metadata.get(name)), [])
+    listed: Any = caption or next((metadata[name] for name in CAPTION_KEYS if metadata.get(name)), [])
     captions = [
-        text.strip() for text in (listed if isinstance(listed, list) else [listed]) if isinstance(text, str)
+        whole_characters(text.strip())
+        for text in (listed if isinstance(listed, list) else [listed])
+        if isinstance(text, str)
     ]
     split = SPLITS.get(str(metadata.get("split")).lower(), "")
     sample = Sample(_clip(key, metadata), tuple(filter(None, captions)), split=split)
     problem = "it has no video" if video is None else None if sample.captions else "it has no caption"
-    return Entry(offset, sample, video, problem)
+    is_failed = video is None and is_failed_download(metadata.get("status"))
+    return Entry(offset, sample, video, FAILED_DOWNLOAD if is_failed else problem)
 
 
 def _clip(key: str, metadata: dict[str, Any]) -> Clip:

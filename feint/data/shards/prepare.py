@@ -4,6 +4,7 @@ import os
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from itertools import repeat
 from pathlib import Path
 
@@ -11,7 +12,8 @@ import numpy as np
 
 from feint.config.data import PrepareConfig, is_webdataset, videos_folder
 from feint.config.tables import AS_FOUND, AnnotationConfig
-from feint.data.annotations.reader import group_by_clip, read_annotations
+from feint.data.annotations.ids import video_key
+from feint.data.annotations.reader import group_by_clip, read
 from feint.data.identity import as_index, listed_annotations, one_id_per_video
 from feint.data.shards.clip_writer import ClipPlan, ClipWriter, Jpegs, stored_frames
 from feint.data.shards.dataset import Dataset, sample_json
@@ -76,7 +78,17 @@ class AnnotatedClips(ClipPlan):
     ) -> None:
         super().__init__(annotations, settings, ids)
         self.folder = folder = VideoFolder(videos_folder(annotations, videos) or videos) if videos else None
-        self.rows = rows = one_id_per_video(read_annotations(annotations, reading), folder)
+        self.reading, self.options = (
+            read(annotations, reading, max_bad_share=settings.max_unreadable),
+            reading,
+        )
+        self.rows = rows = one_id_per_video(self.reading.annotations, folder)
+        self.bad_share = self.reading.bad_share
+        self.bad_rows = [
+            {"start": None, "end": None} | asdict(row)
+            for row in self.reading.bad_rows
+            if ids is None or video_key(row.video) in ids
+        ]
         if ids is not None:
             rows = listed_annotations(rows, ids, folder)[0]
         samples = group_by_clip(rows, keep_empty=folder is None)
@@ -101,6 +113,16 @@ class AnnotatedClips(ClipPlan):
             digest([self.stored, [(sample_json(s), files[s.clip.video]) for s in shard]])
             for shard in self.shards
         ]
+
+    def advice(self, reasons: Sequence[str]) -> str:
+        if self.reading.times and 2 * sum("the video is only" in reason for reason in reasons) > len(reasons):
+            return (
+                f" If the times are not seconds, add their unit, as in {self.options.option('unit', 'ms')}. "
+                f"If the clips are already cut, add {self.options.ignoring(self.reading.times)}."
+            )
+        if not any(self.paths.values()) and not Path(self.source).is_dir():
+            return f" If another column names the videos, give it with {self.options.option('video')}."
+        return ""
 
     @property
     def found(self) -> list[Sample]:

@@ -9,9 +9,9 @@ from pathlib import Path
 from feint.config.data import PrepareConfig
 from feint.data.annotations.ids import video_key
 from feint.data.shards.clip_writer import ClipPlan, ClipWriter, Jpegs, stored_frames
-from feint.data.shards.foreign import Entry, Tar, list_tars, read_tar
+from feint.data.shards.foreign import FAILED_DOWNLOAD, Entry, Tar, list_tars, read_tar
 from feint.files import digest
-from feint.progress import track
+from feint.progress import note, track
 from feint.records import WHOLE, Clip, Part, Unreadable
 
 ASSUMED_VIDEO_BYTES = 1 << 20
@@ -37,19 +37,24 @@ class TarClips(ClipPlan):
 
     def write(self, writer: ClipWriter, part: Part) -> None:
         mine, missing = list(filter(part.owns, range(len(self.tars)))), set(writer.pending(WHOLE))
+        failed: list[Entry] = []
         for number in track(mine, "Preparing tars", len(mine), "tars"):
             if own := missing.intersection(self.shards[number]):
-                _convert(self.tars[number], self.shards[number], own, writer)
+                _convert(self.tars[number], self.shards[number], own, writer, failed)
+        if failed:
+            note(f"{self.source}: skipped {len(failed):,} records of downloads that had failed.")
 
 
-def _convert(tar: Tar, shards: Sequence[int], missing: set[int], writer: ClipWriter) -> None:
+def _convert(
+    tar: Tar, shards: Sequence[int], missing: set[int], writer: ClipWriter, failed: list[Entry]
+) -> None:
     def shard_at(offset: int) -> int:
         return shards[offset * len(shards) // tar.size if tar.size else 0]
 
     wanted = frozenset(missing)
     with tempfile.TemporaryDirectory(prefix="feint-") as spool:
         entries = _listed(
-            read_tar(tar, Path(spool), lambda offset: shard_at(offset) in wanted), writer.plan.ids
+            read_tar(tar, Path(spool), lambda offset: shard_at(offset) in wanted), writer.plan.ids, failed
         )
         for shard, group in groupby(
             _decoded(entries, writer.plan.settings), lambda pair: shard_at(pair[0].offset)
@@ -60,9 +65,11 @@ def _convert(tar: Tar, shards: Sequence[int], missing: set[int], writer: ClipWri
         writer.write(shard, [])
 
 
-def _listed(entries: Iterator[Entry], ids: set[str] | None) -> Iterator[Entry]:
+def _listed(entries: Iterator[Entry], ids: set[str] | None, failed: list[Entry]) -> Iterator[Entry]:
     for entry in entries:
-        if ids is None or video_key(entry.sample.clip.video) in ids:
+        if entry.problem == FAILED_DOWNLOAD:
+            failed.append(entry)
+        elif ids is None or video_key(entry.sample.clip.video) in ids:
             yield entry
         elif entry.video:
             entry.video.unlink()

@@ -126,14 +126,21 @@ def _opened(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
             raise InputError("it has no video stream that FFmpeg can decode")
         if stream.width * stream.height > MAX_FRAME_PIXELS:
             raise InputError(f"its frames of {stream.width} by {stream.height} pixels are over the limit")
+        # Those options served only the probing, and a frame need not have the size that the header gives.
+        stream.codec_context.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
         stream.codec_context.thread_count = 1  # files are decoded side by side instead
         yield container, stream
 
 
 def _span(clip: Clip, path: Path, timeline: Timeline) -> tuple[float | None, float | None]:
-    """The clip's own times or, where a VATEX id met a full-length download, those in the id."""
+    """The clip's own times or, where the id of a cut met a full-length download, those in the id."""
     source = vatex_source(clip.video)
-    if source and clip.start is None and clip.end is None and video_key(path.name) == source[0]:
+    if (
+        source
+        and clip.start is None
+        and clip.end is None
+        and video_key(path.name).casefold() != video_key(clip.video).casefold()
+    ):
         _, start, end = source
         if timeline.duration_seconds > end - start + END_TOLERANCE_SECONDS:
             return start, min(end, timeline.duration_seconds)

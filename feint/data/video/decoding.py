@@ -16,6 +16,7 @@ from feint.data.video.workers import Job, in_workers
 from feint.errors import InputError
 from feint.records import Clip, Unreadable
 
+MAX_FRAMES = 100_000
 FRAMES_PER_PASS = 128
 """Bounds what a worker holds at once, and lets several share a long video."""
 
@@ -50,6 +51,8 @@ def decode_packed(
 
     Neighbouring clips of one file share one pass through it.
     """
+    if (count := moments if isinstance(moments, int) else len(moments)) > MAX_FRAMES:
+        raise InputError(f"Cannot read {count:,} frames of a clip: the limit is {MAX_FRAMES:,}.")
 
     def passes() -> Iterator[Job]:
         clips_per_pass = max(1, FRAMES_PER_PASS // len(shares(moments)))

@@ -2,12 +2,17 @@
 
 import glob
 import os
+import re
 from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
 
-from feint.data.annotations.ids import split_suffix, vatex_source, video_key
+from feint.config.data import VIDEO_SUFFIXES
+from feint.data.annotations.ids import split_suffix, vatex_source, video_key, youtube_id
 from feint.errors import InputError
+from feint.files import files_below
+
+_YT_DLP_NAME = re.compile(r"\[[^\[\]/]+\]$")  # Title [id]
 
 
 class VideoFolder:
@@ -21,16 +26,7 @@ class VideoFolder:
 
     def videos(self) -> list[Path]:
         """Every video below the folder, hidden files aside, in a fixed order."""
-        found, visited = [], set()
-        for folder, subfolders, names in os.walk(self.root, followlinks=True):
-            # Datasets are often linked in, and a link may point back up.
-            visited.add(os.path.realpath(folder))
-            unvisited = (name for name in subfolders if os.path.realpath(Path(folder, name)) not in visited)
-            subfolders[:] = sorted(name for name in unvisited if name[0] != ".")
-            found += [
-                Path(folder, name) for name in sorted(names) if name[0] != "." and split_suffix(name)[1]
-            ]
-        return found
+        return list(files_below(self.root, VIDEO_SUFFIXES))
 
     def find(self, video: str) -> Path | None:
         """The id's file, or None. An id that fits several files is an error."""
@@ -68,8 +64,9 @@ class VideoFolder:
         if os.path.isfile(self.root / video):  # noqa: PTH113 (Path.is_file raises on overlong names)
             return [self.root / video]
         key, source = video_key(video), vatex_source(video)
-        # Last comes the full-length download that a VATEX clip is to be cut from.
-        names = [key, key.casefold(), f"*/{key}", *([source[0], f"*/{source[0]}"] if source else [])]
+        names = [key, key.casefold(), f"*/{key}", f"[{key}]"]
+        if download := source[0] if source else youtube_id(key):  # in full length, under its YouTube id
+            names += [download, f"*/{download}", f"[{download}]"]
         matches = next((self._by_name[name] for name in names if name in self._by_name), [])
         if not matches and (key.startswith("/") or ".." in key.split("/")):
             beside = (self.root / key).parent.glob(f"{glob.escape(Path(key).name)}.*")
@@ -83,4 +80,6 @@ class VideoFolder:
             key = video_key(path.relative_to(self.root).as_posix())
             for name in {key, key.casefold(), f"*/{key.rpartition('/')[2]}"}:
                 names[name].append(path)
+            if downloaded := _YT_DLP_NAME.search(key):
+                names[downloaded[0]].append(path)
         return dict(names)

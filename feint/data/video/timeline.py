@@ -1,13 +1,17 @@
 """When each frame of a video is on show, read from its packets because headers cannot be trusted."""
 
 from bisect import bisect_left, bisect_right
+from collections import deque
 from dataclasses import dataclass
 
+from av import Packet
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from feint.data.moments import Moments, shares
+from feint.data.video.truncation import LAST_PACKETS, truncation
 from feint.errors import InputError
+from feint.records import LooseEnd
 
 END_TOLERANCE_SECONDS = 1.0
 """Annotations often round a clip's end up; one further past the video's end is a mistake."""
@@ -40,11 +44,11 @@ class Timeline:
         # AVI stores no display times, and MPEG-PS only some. FFmpeg's guesses fail on reordered frames.
         stamped = container.format.name not in ("avi", "mpeg")
         packets: list[tuple[int, int]] = []
-        keyframes, seen, is_partial = [], 0, False
+        keyframes, is_partial, last = [], False, deque[Packet](maxlen=LAST_PACKETS)
         for packet in container.demux(stream):
             if not packet.size:
                 continue
-            seen += 1
+            last.append(packet)
             stamped &= packet.pts is not None
             stamp = packet.pts if stamped else packet.dts
             if stamp is None or container.format.name == "mpeg":
@@ -56,9 +60,8 @@ class Timeline:
                 if until_seconds and (stamp - packets[0][0]) * tick > until_seconds + REORDER_MARGIN_SECONDS:
                     is_partial = True
                     break
-        damage = ""
-        if not is_partial and "mp4" in container.format.name and seen < 0.8 * stream.frames:
-            damage = f"the file is cut short: it holds {seen} of its {stream.frames} frames"
+        evidence = "" if is_partial or not last else truncation(container, stream, last, period)
+        damage = f"the file is cut short: {evidence}" if evidence else ""
         # Frames shown before the first keyframe refer to pictures that are not in the file.
         packets = sorted(packet for packet in packets if packet[0] >= keyframes[0])
         if not packets:
@@ -73,6 +76,7 @@ class Timeline:
         if self.damage and (end is None or end + REORDER_MARGIN_SECONDS >= self.seconds[-1]):
             raise InputError(self.damage)
         start, end = start or 0.0, self.duration_seconds if end is None else end
+        end = min(end, self.duration_seconds) if isinstance(end, LooseEnd) else end
         if start >= self.duration_seconds or end > self.duration_seconds + END_TOLERANCE_SECONDS:
             edge = f"starts at {start:g}" if start >= self.duration_seconds else f"ends at {end:g}"
             raise InputError(f"the clip {edge} s, but the video is only {self.duration_seconds:.2f} s long")
