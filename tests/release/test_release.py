@@ -16,6 +16,7 @@ import torch
 from safetensors.torch import load_file
 
 import feint
+from feint.data.shards.dataset import Dataset
 
 pytestmark = pytest.mark.slow
 
@@ -95,6 +96,7 @@ def test_a_finished_run_is_neither_retrained_nor_refused(succeeds, written, run,
     for command in ("check", "train", "run", "run"):
         succeeds(f"{command} recipe.yaml {options}")
     succeeds(f"run {run}/recipe.resolved.yaml")
+    succeeds(f"status {run}")
     assert stamps(*made) == before
     assert_same_weights(run, written[1] / run, 0)
     now = json.loads(Path(run, "metrics.json").read_text())
@@ -114,11 +116,19 @@ def test_an_unfinished_run_ends_where_the_release_would_have(succeeds):
     assert_same_weights("unfinished", "finished", 1e-4)
 
 
-def test_a_new_run_learns_the_same_from_the_dataset_and_corpus(succeeds):
+def test_a_new_run_learns_the_same_from_the_dataset(succeeds):
     before = stamps(*SHARDS)
-    succeeds("run finished/recipe.resolved.yaml --out new --data.annotations null")
-    assert before.items() <= stamps(*SHARDS).items()
-    assert_same_weights("new", "finished", 1e-4)
+    succeeds("run own-dataset/recipe.resolved.yaml --out new --data.dataset dataset --data.annotations null")
+    assert stamps(*SHARDS) == before
+    assert_same_weights("new", "own-dataset", 1e-4)
+
+
+def test_the_corpus_is_read_as_it_was_written(project):
+    released = json.loads(Path("negatives.json").read_text())
+    dataset = Dataset("dataset")
+    (name,) = dataset.corpora
+    found = [[[one.text for one in each] for each in dataset.negatives(n, name)] for n in range(len(dataset))]
+    assert found == released and any(map(any, released))
 
 
 def test_models_and_checkpoints_give_the_same_embeddings(succeeds):

@@ -17,6 +17,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import feint
 from feint.cli import main
+from feint.data.dataset import Dataset
 from feint.data.rendered import Scene, random_scenes, write_scenes
 from feint.data.video_writer import write_video
 from tests.tiny import tiny_folder
@@ -102,6 +103,10 @@ if __name__ == "__main__":
         printed(command)
     write_unfinished_run()
     Path("answers.json").write_text(json.dumps({command: printed(command) for command in ASKING}, indent=2))
+    dataset = Dataset("dataset")
+    stored = [dataset.negatives(number, *dataset.corpora) for number in range(len(dataset))]
+    texts = [[[one.text for one in caption] for caption in clip] for clip in stored]
+    Path("negatives.json").write_text(json.dumps(texts))
     embeddings = {
         name: torch.cat([model.encode_text(["a ball"]), model.encode_video(["long/0.mp4"])]).numpy()
         for name in MODELS
