@@ -210,7 +210,8 @@ PHASES = _any(
 BODY = _any("arms?, legs?, body, back, half, limbs?, hands?, part")
 _THINGS = f"{BODY}|person|man|woman|hair|sleeves?|shirt|trousers|skirt|shadow|stick|bat|rope|tail"
 STATIC = _any(
-    rf"""apart, together, stance,
+    rf"""apart, together, stance, straighter, lean* (further|farther|more|less) (forward*|back*|over),
+    (more|less) (bent|upright|tilted|flexed|rotated|arched|rounded|symmetric*),
     (to|from) (the|each|his|her|their) (camera|body|chest|other)$,
     ({_THINGS}) (is|are|looks?|appears?) (\w+ )?(long|short)er$, (long|short)er ({_THINGS})"""
 )

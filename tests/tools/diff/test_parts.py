@@ -10,6 +10,7 @@ from benchmarks.diff_wordings import label_of, wordings
 from feint.tools.diff.asking import Opinion, read_answer
 from feint.tools.diff.footage import Footage
 from feint.tools.diff.localising import ordered_viterbi, pick_frames, stage_spans
+from feint.tools.diff.reading import Reader
 from feint.tools.diff.wording import read_by_rule
 
 
@@ -99,3 +100,8 @@ def test_sampling_goes_by_time_and_trims_exclude_their_end(ball):
     footage = Footage.open(ball("sampled", range(40)), trim=slice(10, 30))
     assert len(footage.kept) == 20
     assert footage.sample(4) == [1, 3, 6, 8, 11, 13, 16, 18]
+
+
+@pytest.mark.parametrize("statement", ["the person leans further forward", "the knees are more bent"])
+def test_a_pose_is_never_taken_for_a_measure(statement):
+    assert Reader("no/such-model")(statement) is None
