@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from feint.data.features import FeatureCache, file_key
+from feint.data.features import FeatureCache
 from feint.data.video.decoding import decode_clips, durations
 from feint.data.video.folder import VideoFolder
 from feint.errors import InputError
 from feint.eval.ranks import finite
+from feint.fingerprints import content_digest
 from feint.progress import note, track
 from feint.records import Clip, Unreadable
 
@@ -41,14 +42,15 @@ def fill_cache(
     spans: Callable[[Path, float], list[Clip]],
     shape: tuple[int, int],
     encode: Callable[[Iterator[np.ndarray]], dict[str, Tensor]],
-) -> dict[Path, str]:
-    """Give each video an entry under its `file_key`, and return a message for each that cannot be read.
+) -> tuple[dict[Path, str], dict[Path, str]]:
+    """Cache each video by its content. Return the readable ones' keys, and a message for each of the rest.
 
     Args:
         spans: From a video and its seconds to the stretches that `encode` is given.
         shape: The frames in a stretch, and their short side.
     """
-    new = [path for path in paths if not path.is_file() or file_key(path) not in cache]
+    keys = {path: content_digest([path]) for path in paths}
+    new = [path for path, key in keys.items() if key not in cache]
     lengths = dict(zip(new, durations(new), strict=True))
     failed = {path: length for path, length in lengths.items() if isinstance(length, Unreadable)}
     planned = {
@@ -65,8 +67,9 @@ def fill_cache(
 
     for path in track(planned, "Encoding videos", len(planned), "videos"):
         if (entry := encode(stretches(path))) and path not in failed:
-            cache.put(file_key(path), entry)
-    return {path: failure.message(path) for path, failure in failed.items()}
+            cache.put(keys[path], entry)
+    problems = {path: failure.message(path) for path, failure in failed.items()}
+    return {path: key for path, key in keys.items() if path not in failed}, problems
 
 
 def note_left_out(problems: Collection[str], total: int) -> None:

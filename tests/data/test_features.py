@@ -1,9 +1,7 @@
-import os
-
 import pytest
 import torch
 
-from feint.data.features import FeatureCache, file_key
+from feint.data.features import FeatureCache
 
 ENTRY = {"rows": torch.arange(64).bfloat16().view(8, 8), "count": torch.tensor(8), "none": torch.zeros(0, 3)}
 
@@ -22,12 +20,3 @@ def test_a_damaged_entry_is_absent_until_it_is_put_again(tmp_path, damage):
     assert "clip" not in cache
     cache.put("clip", ENTRY)
     torch.testing.assert_close(cache.get("clip"), ENTRY)
-
-
-def test_a_file_that_is_replaced_at_the_same_size_and_time_gets_another_key(tmp_path):
-    (path := tmp_path / "a.mp4").write_text("one")
-    key, before = file_key(path), path.stat()
-    while path.stat().st_ctime_ns == before.st_ctime_ns:  # the file system's clock is coarse
-        path.write_text("two")
-        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert file_key(path) != key

@@ -105,7 +105,6 @@ def test_a_damaged_model_is_named_and_can_be_replaced_with_the_users_files_kept(
 
 @pytest.mark.parametrize("tool", TOOLS)
 def test_a_failed_write_names_the_place_and_keeps_the_old_model(feint, tool):
-    assert feint(f"{TRAIN[tool]} --out {tool} --overwrite").status == 0  # fills the cache
     before, limits = contents(), resource.getrlimit(resource.RLIMIT_FSIZE)
     handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
@@ -128,6 +127,13 @@ def test_a_damaged_cache_is_rebuilt_and_trains_the_same_model(feint, tool):
     assert list(contents("first").values()) == [
         Path("second", path.name).read_bytes() for path in contents("first")
     ]
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_a_moved_project_encodes_nothing_again(feint, tool):
+    before = contents("cache")
+    assert feint(f"{TRAIN[tool]} --out new").status == 0
+    assert contents("cache") == before
 
 
 def test_a_replaced_video_is_encoded_again(feint):

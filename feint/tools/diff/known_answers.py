@@ -7,8 +7,8 @@ import numpy as np
 from more_itertools import chunked
 from PIL import Image, ImageDraw
 
-from feint.data.features import file_key
 from feint.files import digest
+from feint.fingerprints import model_digest
 from feint.hub import model_folder
 from feint.progress import track
 from feint.tools.diff.asking import Shown, ask
@@ -53,8 +53,7 @@ def unfitness(chat: VisionChat) -> str:
     """Why the model's answers would be noise, or nothing if it passes. It is asked only once."""
     if chat.settings.endpoint:
         return _examine(chat)  # its replies are cached
-    files = [file_key(path) for path in sorted(model_folder(chat.model).iterdir()) if path.is_file()]
-    key = digest([files, COMPARISONS, MAX_MISSES])
+    key = digest([model_digest(model_folder(chat.model)), COMPARISONS, MAX_MISSES])
     chat.journal.refresh()
     if key not in chat.journal.entries:
         chat.journal.save(key, _examine(chat))

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from feint.config.motion import FlowMethod
-from feint.data.features import FeatureCache, file_key
+from feint.data.features import FeatureCache
 from feint.data.flow import mirror_flow, visible_flow
 from feint.data.transforms import Preprocessing, as_tensor
 from feint.records import Clip
@@ -50,14 +50,14 @@ class Snippets:
     def __init__(self, sampling: Sampling, folder: Path) -> None:
         self.sampling = sampling
         self.cache = FeatureCache(folder, asdict(sampling))
-        self._keys: dict[Path, object] = {}
+        self._keys: dict[Path, str] = {}
 
     def fill(self, paths: Sequence[Path]) -> dict[Path, str]:
         """Compute what is missing, and return a message for each video that cannot be read."""
-        problems = fill_cache(
+        keys, problems = fill_cache(
             self.cache, paths, self.sampling.spans, (FIELDS + 1, self.sampling.size), self._entry
         )
-        self._keys |= {path: file_key(path) for path in paths if path not in problems}
+        self._keys |= keys
         return problems
 
     def _entry(self, snippets: Iterator[np.ndarray]) -> dict[str, Tensor]:

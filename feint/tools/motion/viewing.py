@@ -9,11 +9,12 @@ import numpy as np
 from torch import Tensor
 
 from feint.config.motion import FlowMethod
-from feint.data.features import FeatureCache, file_key
+from feint.data.features import FeatureCache
 from feint.data.flow import colour_flow, optical_flow
 from feint.data.video.writer import write_video
 from feint.errors import InputError
 from feint.files import atomic
+from feint.fingerprints import content_digest
 from feint.progress import track
 from feint.tools.motion.playback import frame_edges, frame_rate, play
 
@@ -36,7 +37,9 @@ class VideoFlow:
         edges = frame_edges(path)
         if len(edges) < 3:
             raise InputError(f"{path} has a single frame, and flow needs two.")
-        flow = cls(path, edges, short_side, FeatureCache(folder, [file_key(path), method, short_side]))
+        flow = cls(
+            path, edges, short_side, FeatureCache(folder, [content_digest([path]), method, short_side])
+        )
         missing = [start for start in flow._starts if start not in flow.cache]
         if missing:
             frames = play(path, edges, range(missing[0], len(edges) - 1), short_side)

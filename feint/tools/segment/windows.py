@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from feint.data.features import FeatureCache, file_key
+from feint.data.features import FeatureCache
+from feint.fingerprints import content_digest
 from feint.progress import track
 from feint.tools.segment.encoders import FRAMES_PER_SPAN, Encoder
 
@@ -25,7 +26,7 @@ class Windows:
     ) -> None:
         self._rows = max(FRAMES_PER_SPAN, round(seconds / encoder.row_seconds))
         self._hop, self._length = max(1, round(stride / encoder.row_seconds)), encoder.rows_per_window
-        self._cache, self._key = cache, [*file_key(path), self._rows, ROWS_PER_CHUNK]
+        self._cache, self._key = cache, [content_digest([path]), self._rows, ROWS_PER_CHUNK]
         row_edges = np.linspace(0, seconds, self._rows + 1)
         self.edges = np.append(row_edges[: -1 : self._hop], seconds)
         starts = [start for start in range(0, self._rows, ROWS_PER_CHUNK) if [self._key, start] not in cache]

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from feint.data.features import file_key
 from feint.data.pictures import read_picture
 from feint.errors import InputError
 from feint.progress import track
@@ -30,10 +29,10 @@ def frame_features(paths: Sequence[Path], backbone: ImageBackbone | None, cache:
         vectors = [backbone.vectors(frames) for frames in stretches]
         return {"frames": torch.cat(vectors)} if vectors else {}
 
-    problems = fill_cache(store, paths, _spans, (FRAMES_PER_SPAN, backbone.preprocessing.size), encode)
+    keys, problems = fill_cache(store, paths, _spans, (FRAMES_PER_SPAN, backbone.preprocessing.size), encode)
     note_left_out(problems.values(), len(paths))
     # Copied, because a process may map only some 65,000 files at once.
-    return {path: store.get(file_key(path))["frames"].clone() for path in paths if path not in problems}
+    return {path: store.get(key)["frames"].clone() for path, key in keys.items()}
 
 
 def photo_features(photos: Sequence[Path], backbone: ImageBackbone) -> Tensor:
