@@ -31,6 +31,8 @@ class Recipe:
     """The model to start from: a model folder, a hub name or an official checkpoint file."""
     trust_model: bool = incidental(False)
     """Let a model folder import the custom encoder class that it names."""
+    baseline: bool = incidental(True)
+    """Also train without negatives, for the report, where a frozen and cached backbone makes that cheap."""
     negatives: NegativesConfig = field(default_factory=NegativesConfig)
     train: TrainConfig = field(default_factory=TrainConfig)
     eval: EvalConfig = field(default_factory=EvalConfig, metadata=INCIDENTAL)

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 from feint.eval.figures import Figure, Figures, look_up
 from feint.progress import counted
 
+BEFORE, WITHOUT_NEGATIVES, AFTER = "before", "without negatives", "after"
+"""The labels of a run's models."""
 MIN_VIDEOS = 20
 """Fewer videos than this say little about a model's use, whatever their figures."""
 LARGE_SHARE = 0.02

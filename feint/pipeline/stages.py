@@ -17,15 +17,16 @@ from feint.data.shards.dataset import Dataset
 from feint.data.shards.store import open_store
 from feint.distributed import from_first, is_first, own_part
 from feint.errors import InputError
+from feint.eval.verdict import AFTER, BEFORE, WITHOUT_NEGATIVES
 from feint.files import read_json, write_json
 from feint.fingerprints import model_digest
+from feint.pipeline.baseline import baseline_model, finished_checkpoint
 from feint.pipeline.export import export_checkpoint
 from feint.pipeline.run import Run
 from feint.progress import note
 from feint.records import WHOLE, Part
 from feint.train.checkpoint.folder import Progress
 from feint.train.checkpoint.resume import corpus_of
-from feint.train.logging.history import csv_path
 
 if TYPE_CHECKING:
     from feint.models.encoder import VideoTextEncoder
@@ -104,7 +105,7 @@ def export_run(run: Run) -> Models:
     fingerprint, checkpoint = export_fingerprint(run), run.checkpoints.kept(run.recipe.train.keep)
     if run.is_current("export", fingerprint, [run.model]):
         note(f"Skipping export: {run.model} is up to date.")
-        return {"before": run.checkpoints.start, "after": run.model}
+        return {BEFORE: run.checkpoints.start, AFTER: run.model}
     from feint.train.weights import starting_model
 
     if run.is_replacement and (old := run.home / "model").is_dir() and not run.model.exists():
@@ -113,7 +114,7 @@ def export_run(run: Run) -> Models:
     start = starting_model(checkpoint, run.recipe.trust_model)
     model = export_checkpoint(checkpoint, start, run.model, ExportConfig())
     run.record("export", fingerprint, [run.model])
-    return {"before": start, "after": model or run.model}
+    return {BEFORE: start, AFTER: model or run.model}
 
 
 def scored_sets(run: Run) -> dict[str, Clips]:
@@ -133,7 +134,8 @@ def eval_fingerprint(run: Run, sets: Mapping[str, Clips]) -> object:
         if isinstance(value, str) and value.startswith("/") and Path(value).exists():
             settings[name] = model_digest(Path(value))
     tested = {name: clips.fingerprint() for name, clips in sets.items()}
-    return [export_fingerprint(run), model_digest(run.model), tested, settings, version("feint")]
+    baseline = (checkpoint := finished_checkpoint(run)) and model_digest(checkpoint)
+    return [export_fingerprint(run), model_digest(run.model), baseline, tested, settings, version("feint")]
 
 
 def evaluate_run(run: Run, models: Models | None = None) -> Figures:
@@ -146,7 +148,7 @@ def evaluate_run(run: Run, models: Models | None = None) -> Figures:
 
     sets, fingerprint, is_current = from_first(to_do)
     if not is_current:
-        _evaluate(run, models or {"before": run.checkpoints.start, "after": run.model}, sets)
+        _evaluate(run, models or {BEFORE: run.checkpoints.start, AFTER: run.model}, sets)
     if not is_first():
         return {}
     if is_current:
@@ -161,20 +163,36 @@ def evaluate_run(run: Run, models: Models | None = None) -> Figures:
     elif list(sets) == ["validation"] and not run.named_test_sets:
         note("With no test set, the scores are those of the validation clips, which chose the checkpoint.")
     metrics = read_json(run.metrics)
-    return {name: {"before": metrics[name].pop("before"), "after": metrics[name]} for name in sets}
+    others = (BEFORE, WITHOUT_NEGATIVES)
+    return {
+        name: {label: metrics[name].pop(label) for label in others if label in metrics[name]}
+        | {AFTER: metrics[name]}
+        for name in sets
+    }
 
 
 def _evaluate(run: Run, models: Models, sets: Mapping[str, Clips]) -> None:
     from feint.eval.evaluation import evaluate
-    from feint.eval.report import write_report
     from feint.models.io.card import write_scores
+    from feint.pipeline.report import write_run_report
 
+    if checkpoint := sets and finished_checkpoint(run):
+        models = {
+            BEFORE: models[BEFORE],
+            WITHOUT_NEGATIVES: baseline_model(run, checkpoint),
+            AFTER: models[AFTER],
+        }
     results = evaluate(models, sets, run.recipe.eval, own_part(), run.recipe.trust_model)
     if not is_first():
         return
+    if "validation" in sets.keys() - run.named_test_sets.keys() and run.recipe.train.keep == "best":
+        for own in results.figures["validation"].values():
+            own["protocol"]["chose_checkpoint"] = True
     figures = {
-        name: by_model["after"] | {"before": by_model["before"]} for name, by_model in results.figures.items()
+        name: by_model[AFTER] | {label: own for label, own in by_model.items() if label != AFTER}
+        for name, by_model in results.figures.items()
     }
-    write_json(run.metrics, figures | {"train": Progress.read(run.checkpoints.kept("last")).summary()})
-    write_report(run.report, results, {"after": csv_path(run.out)}, title=run.home.name)
-    write_scores(run.model, results.of("after"))
+    progress = Progress.read(run.checkpoints.kept("last"))
+    write_json(run.metrics, figures | {"train": progress.summary()})
+    write_run_report(run, results, progress, with_baseline=bool(checkpoint))
+    write_scores(run.model, results.of(AFTER))

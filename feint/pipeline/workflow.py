@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from feint.config.recipe import Recipe
 from feint.distributed import from_first, in_step, is_first, joined
 from feint.pipeline import stages
+from feint.pipeline.baseline import train_baseline
 from feint.pipeline.check import preflight
 from feint.pipeline.run import Run
 from feint.train.checkpoint.folder import Progress
@@ -14,6 +15,7 @@ from feint.train.checkpoint.folder import Progress
 def run(recipe: Recipe, overwrite: bool = False) -> stages.Figures:
     """Do every stage. Returns each test set's figures, before and after, on the first rank."""
     with _trained(recipe, overwrite) as (run, _):
+        train_baseline(run)
         with in_step():
             models = stages.export_run(run) if is_first() else None
         return stages.evaluate_run(run, models)

@@ -145,6 +145,8 @@ const itemKeys = {
   },
 };
 
+addEventListener("resize", () => editing && fit($("editor")));
+
 start({
   isDone(item) {
     const { done, skipped } = workOn(item);

@@ -30,6 +30,8 @@ class Layout:
     """Columns that could be taken for the clips' times or for their captions."""
     rewrite: Callable[[Table, Wanted], Table] = lambda table, wanted: table
     end: Callable[[float], float] = float
+    is_retrieval_benchmark: bool = False
+    """Whether published figures on it count only a caption's own clip as right."""
 
 
 def _having(*names: str) -> Callable[[Table], bool]:
@@ -283,8 +285,9 @@ _LAYOUTS = (
         _is_msrvtt,
         ignored=("start time", "end time", "id", "sen_id", "category", "key"),
         rewrite=_msrvtt,
+        is_retrieval_benchmark=True,
     ),
-    Layout("vatex", "VATEX", _having("videoID", "enCap"), {"caption": "enCap"}),
+    Layout("vatex", "VATEX", _having("videoID", "enCap"), {"caption": "enCap"}, is_retrieval_benchmark=True),
     Layout(
         "msvd",
         "MSVD",
@@ -294,19 +297,30 @@ _LAYOUTS = (
         {"video": "VideoID_Start_End"},
         ("WorkerID", "AnnotationTime", "column 1"),
         _msvd,
+        is_retrieval_benchmark=True,
     ),
     Layout(
         "activitynet",
         "ActivityNet Captions",
         lambda table: table.has("duration", "timestamps", "sentences") and not table.has("fps"),
         {"caption": "sentences", "times": "timestamps"},
+        is_retrieval_benchmark=True,
     ),
     Layout(
         "youcook2",
         "YouCook2",
         lambda t: t.has("recipe_type", "annotations") or t.has("end", "start", "task", "text", "video_id"),
+        is_retrieval_benchmark=True,
     ),
-    Layout("didemo", "DiDeMo", _is_didemo, {"times": "times"}, rewrite=_didemo, end=LooseEnd),
+    Layout(
+        "didemo",
+        "DiDeMo",
+        _is_didemo,
+        {"times": "times"},
+        rewrite=_didemo,
+        end=LooseEnd,
+        is_retrieval_benchmark=True,
+    ),
     Layout(
         "charades",
         "Charades",

@@ -5,10 +5,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from feint.eval.figures import Figures
-from feint.eval.verdict import Finding, cautions, comparison, findings
+from feint.eval.verdict import AFTER, BEFORE, WITHOUT_NEGATIVES, Finding, cautions, comparison, findings
 
-BEFORE, WITHOUT_NEGATIVES, AFTER = "before", "without negatives", "after"
-"""The labels of a run's models."""
 _BASELINES = (WITHOUT_NEGATIVES, "contrastive")
 
 Sets = Mapping[str, Mapping[str, Figures]]
@@ -29,11 +27,13 @@ class Training:
     """Runs the recipe again, once `--out` and any other options are added."""
     folder: str
     """The run's folder, quoted for a shell."""
+    reuse: str = ""
+    """Options with which another run takes over this one's clips and features."""
     left_out: Mapping[str, int] = field(default_factory=dict)
     """By reason, the clips that were not trained on."""
 
     def again(self, suffix: str, options: str) -> str:
-        return f"{self.command} --out {self.folder}-{suffix} {options}"
+        return f"{self.command} --out {self.folder}-{suffix} {options} {self.reuse}".rstrip()
 
 
 class Verdict(NamedTuple):

@@ -3,6 +3,7 @@
 checkpoints/start/          the starting model, stored once
 checkpoints/trained_on.npy  hashes of the videos that the run trains on
 checkpoints/step-000200/    trained.safetensors, the optimizer's moments, progress.json
+checkpoints/without-negatives/  the run's baseline: a run of its own, but for the starting model
 """
 
 from dataclasses import asdict, dataclass, field
@@ -21,6 +22,7 @@ MOMENTS = {"exp_avg": "first_moment.safetensors", "exp_avg_sq": "second_moment.s
 """AdamW's state, by torch's name for it."""
 PROGRESS = "progress.json"
 TRAINED_ON = "trained_on.npy"
+BASELINE = "without-negatives"
 REPLACEMENT = ".replacement"
 """Below a run's folder: where the run that is to replace it is built."""
 
@@ -52,6 +54,8 @@ class Progress:
     """As in TrainingInputs. The first release recorded neither."""
     left_out: dict[str, int] = field(default_factory=dict)
     """How many clips are neither trained on nor held out, by reason."""
+    frozen_features: bool = False
+    """Whether all but the video tower's head came from the cache, which makes the steps cheap."""
     format_version: int = FORMAT_VERSION
 
     @classmethod
@@ -85,7 +89,8 @@ class Checkpoints:
 
     def __init__(self, run: Path, name: str = "checkpoints") -> None:
         self.folder = run / name
-        self.start = self.folder / "start"
+        self.borrows_start = run.name == BASELINE and (run.parent / "start").is_dir()
+        self.start = (run.parent if self.borrows_start else self.folder) / "start"
 
     @classmethod
     def around(cls, checkpoint: Path) -> "Checkpoints":
