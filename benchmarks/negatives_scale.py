@@ -19,7 +19,7 @@ from feint.config.negatives import NegativesConfig
 from feint.data.shards.corpus import CorpusWriter
 from feint.data.shards.prepare import prepare
 from feint.negatives.corpus import write_corpus
-from feint.negatives.generators.masked_model import MaskedModel
+from feint.negatives.masked_model import MaskedModel
 from feint.negatives.selection.teacher import Teacher
 
 ENDINGS = ["", "today", "again", "here", "outside", "inside", "now", "there", "alone", "together", "tonight"]

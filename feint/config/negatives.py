@@ -94,7 +94,9 @@ class NegativesConfig:
         if self.generator == "chat" and self.model is None:
             raise InputError("model is required by the chat generator: name the model that should answer.")
         if self.generator == "chat" and self.objects:
-            raise InputError("objects must be 0 with the chat generator, which replaces actions only.")
+            raise InputError(
+                "objects must be 0 with the chat generator, which changes what is done and not the things."
+            )
         if self.generator == "mask" and (self.chat.endpoint or self.prompt):
             raise InputError("generator is mask, which uses no endpoint or prompt. Set it to chat.")
 

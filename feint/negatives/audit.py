@@ -3,15 +3,24 @@
 import math
 import random
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from feint.data.clips import is_dataset
 from feint.data.shards.dataset import Dataset
+from feint.errors import InputError, suggestion
+from feint.negatives.candidates import slots
+from feint.negatives.overview import by_cause
 from feint.negatives.parsers.tagger import tag
+from feint.negatives.selection.census import commonness
+from feint.negatives.table import Row, corpus_rows, read_table
 from feint.records import Negative
-from feint.text.lexicon import WORD, verb_readings
+from feint.text.lexicon import WORD, common_verbs, inflect, verb_readings
 
 EXAMPLES = 12
+PLAUSIBLE_RATIO = 0.01
 LISTED_VERBS = 10
 
 
@@ -31,9 +40,34 @@ class Pair(NamedTuple):
         ]
 
 
+class Corpus(NamedTuple):
+    name: str
+    rows: Callable[[], Iterable[Row]]
+    counts: dict[str, int]
+    model: str | None = None
+    """The generator's, where it is recorded."""
+
+
+def open_corpus(source: str, name: str | None) -> Corpus:
+    """A dataset's corpus of that name or else its newest, or the negatives in a file."""
+    if not is_dataset(source):
+        if name:
+            raise InputError(f"{source} is no dataset, so it holds one corpus. Drop --corpus.")
+        rows = sorted(read_table(Path(source)), key=lambda row: str(row.clip))
+        return Corpus(Path(source).name, lambda: rows, _counts(rows))
+    dataset = Dataset(source)
+    if not dataset.corpora:
+        raise InputError(f"{source} has no negatives yet. Run: feint negatives {source}")
+    if (chosen := name or list(dataset.corpora)[-1]) not in dataset.corpora:
+        raise InputError(f"{source} has no corpus {chosen}. {suggestion(chosen, dataset.corpora)}")
+    entry = dataset.corpora[chosen]
+    return Corpus(
+        chosen, lambda: corpus_rows(dataset, chosen), entry["counts"], entry["settings"].get("model")
+    )
+
+
 def audit(
-    dataset: Dataset,
-    corpus: str,
+    corpus: Corpus,
     *,
     language_model: str | None,
     entailment_model: str | None,
@@ -41,22 +75,25 @@ def audit(
     judged: int,
 ) -> dict[str, Any]:
     """The corpus's figures, shares in percent. Counts use every pair; the models see a seeded sample."""
+    name, rows, counts, _ = corpus
     words: Counter[str] = Counter()
     positives: Counter[str] = Counter()
-    for caption in (caption for sample in dataset.samples() for caption in sample.captions):
-        words.update(_words(caption))
-        positives.update(action.lemma for action in tag(caption).actions)
+    for row in rows():
+        words.update(_words(row.caption))
+        positives.update(action.lemma for action in tag(row.caption).actions)
 
     verbs: Counter[str] = Counter()
     sample: list[Pair] = []
     size, draws = max(pairs, judged, EXAMPLES), random.Random(0)
     total = same_verb = 0
     frequency_wins = 0.0
-    for total, pair in enumerate(_pairs(dataset, corpus), start=1):
-        frequency_wins += _win(_commonness(pair.replaced, words), _commonness(pair.replacement, words))
-        if pair.negative.kind in ("action", "opposite"):
+    for total, pair in enumerate(_pairs(rows()), start=1):
+        frequency_wins += _win(commonness(pair.replaced, words), commonness(pair.replacement, words))
+        if pair.negative.kind == "action" or (
+            pair.negative.kind == "opposite" and _verb_lemmas(pair.replaced)
+        ):
             old, new = _verb_lemmas(pair.replaced), _verb_lemmas(pair.replacement)
-            same_verb += bool(set(old) & set(new))
+            same_verb += bool(set(old) & set(new)) and pair.negative.kind == "action"
             verbs[new[0] if new else ""] += 1
         if total <= size:
             sample.append(pair)
@@ -64,13 +101,13 @@ def audit(
             sample[slot] = pair
     draws.shuffle(sample)
 
-    counts = dataset.corpora[corpus]["counts"]
     covered = counts.get("captions with negatives", 0)
     report = {
-        "corpus": corpus,
+        "corpus": name,
         "captions": counts["captions"],
         "negatives": total,
         "coverage": 100 * covered / counts["captions"],
+        "kinds": by_cause(counts, "kind"),
         "skipped": by_cause(counts, "skipped"),
         "rejected": by_cause(counts, "rejected"),
     }
@@ -86,22 +123,13 @@ def audit(
             ],
         }
     if total and language_model:
-        report["language_model"] = {
-            "model": language_model,
-            **_likelihood_wins(sample[:pairs], language_model),
-        }
+        report |= _by_language_model(sample[:pairs], language_model)
     if total and entailment_model:
         report["false_negatives"] = {
             "model": entailment_model,
             **_entailed(sample[:judged], entailment_model),
         }
     return report
-
-
-def by_cause(counts: dict[str, int], outcome: str) -> dict[str, int]:
-    """The causes of `skipped` captions or `rejected` candidates, the commonest first."""
-    prefix = f"{outcome}: "
-    return {key.removeprefix(prefix): n for key, n in Counter(counts).most_common() if key.startswith(prefix)}
 
 
 def estimate(hits: float, trials: int) -> dict[str, Any]:
@@ -113,19 +141,24 @@ def estimate(hits: float, trials: int) -> dict[str, Any]:
     return {"percent": 100 * share, "interval": interval, "pairs": trials}
 
 
-def _pairs(dataset: Dataset, corpus: str) -> Iterator[Pair]:
-    for number, sample in enumerate(dataset.samples()):
-        for caption, negatives in zip(sample.captions, dataset.negatives(number, corpus), strict=True):
-            yield from (Pair(caption, negative, sample.captions) for negative in negatives)
+def _counts(rows: Sequence[Row]) -> dict[str, int]:
+    """What a file still tells of the counts that a dataset keeps."""
+    negatives = [negative for row in rows for negative in row.negatives]
+    counts = Counter(f"kind: {negative.kind}" for negative in negatives if negative.generator)
+    counts.update(f"true when: {playback}" for negative in negatives for playback in negative.true_when)
+    covered = sum(bool(row.negatives) for row in rows)
+    return {"captions": len(rows), "captions with negatives": covered, "negatives": len(negatives), **counts}
+
+
+def _pairs(rows: Iterable[Row]) -> Iterator[Pair]:
+    for _, group in groupby(rows, key=lambda row: row.clip):
+        of_clip = list(group)
+        context = tuple(row.caption for row in of_clip)
+        yield from (Pair(row.caption, negative, context) for row in of_clip for negative in row.negatives)
 
 
 def _words(text: str) -> list[str]:
     return WORD.findall(text.lower())
-
-
-def _commonness(text: str, counts: Counter[str]) -> float:
-    words = _words(text)
-    return sum(math.log1p(counts[word]) for word in words) / max(len(words), 1)
 
 
 def _win(true: float, negative: float) -> float:
@@ -151,13 +184,42 @@ def _diversity(negatives: Counter[str], positives: Counter[str]) -> dict[str, An
     }
 
 
-def _likelihood_wins(pairs: Sequence[Pair], model: str) -> dict[str, Any]:
+def _by_language_model(pairs: Sequence[Pair], model: str) -> dict[str, Any]:
+    """How often it picks the true caption, and how many negatives it finds plausible beside random verbs."""
     from feint.negatives.judges import LanguageModel
 
-    scores = LanguageModel(model).log_likelihoods(
-        [text for p in pairs for text in (p.caption, p.negative.text)]
-    )
-    return estimate(sum(_win(scores[pair.caption], scores[pair.negative.text]) for pair in pairs), len(pairs))
+    draws = random.Random(0)
+    edited = [(pair.caption, pair.negative.text) for pair in pairs]
+    at_random = [(caption, _with_random_verb(caption, draws)) for caption, _ in edited]
+    scores = LanguageModel(model).log_likelihoods([text for pair in edited + at_random for text in pair])
+
+    def log_odds(pair: tuple[str, str]) -> float:
+        """Against the caption, after what the negative's further words cost at the caption's own rate."""
+        caption, text = pair
+        return scores[text] - scores[caption] * max(len(text.split()) / len(caption.split() or " "), 1)
+
+    def plausible(some: Sequence[tuple[str, str]]) -> dict[str, Any]:
+        return estimate(sum(log_odds(pair) >= math.log(PLAUSIBLE_RATIO) for pair in some), len(some))
+
+    least = sorted(set(edited), key=lambda pair: (log_odds(pair), pair))[: EXAMPLES // 2]
+    wins = sum(_win(scores[caption], scores[text]) for caption, text in edited)
+    return {
+        "language_model": {"model": model, **estimate(wins, len(pairs))},
+        "plausibility": {
+            "model": model,
+            **plausible(edited),
+            "random_verbs": plausible(at_random),
+            "examples": [{"caption": caption, "negative": text} for caption, text in least],
+        },
+    }
+
+
+def _with_random_verb(caption: str, draws: random.Random) -> str:
+    verb = draws.choice(sorted(common_verbs()))
+    if not (actions := slots(tag(caption), "action")):
+        return f"{verb} {caption}"
+    span = draws.choice(actions)
+    return caption[: span.start] + (inflect(verb, span.form) or verb) + caption[span.end :]
 
 
 def _entailed(pairs: Sequence[Pair], model: str) -> dict[str, Any]:

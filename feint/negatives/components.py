@@ -10,7 +10,7 @@ from feint.negatives.parsers.tagger import Tagger
 from feint.negatives.parsing import CaptionParser, Parse, screen
 
 if TYPE_CHECKING:
-    from feint.negatives.generators.masked_model import MaskedModel
+    from feint.negatives.masked_model import MaskedModel
 
 PARSERS = {"amr": "feint.negatives.parsers.amr.AmrParser"}
 GENERATORS = {
@@ -35,7 +35,7 @@ def load_parser(settings: NegativesConfig) -> CaptionParser:
 
 
 def _masked_model(name: str) -> "MaskedModel":
-    from feint.negatives.generators.masked_model import MaskedModel
+    from feint.negatives.masked_model import MaskedModel
 
     return MaskedModel(name)
 

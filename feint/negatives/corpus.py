@@ -12,6 +12,7 @@ from feint.config.negatives import NegativesConfig
 from feint.data.shards.corpus import CorpusWriter
 from feint.data.shards.dataset import Dataset
 from feint.files import digest, file_digest
+from feint.fingerprints import model_digest
 from feint.journal import cache_folder
 from feint.negatives.preflight import check_files
 from feint.negatives.selection.census import draw, items_of
@@ -27,10 +28,10 @@ RELEASED_METHOD_VERSION = 3
 
 
 def identity(settings: NegativesConfig, version: int = METHOD_VERSION) -> dict[str, Any]:
-    """The settings that decide the output. Prompts and graphs count by content, wherever they lie."""
+    """The settings that decide the output. Files and folders count by content, wherever they lie."""
     chat = {"temperature": settings.chat.temperature, "max_reply_tokens": settings.chat.max_reply_tokens}
     with_amr = settings.parser_name not in ("tagger", "rules")
-    return {
+    found = {
         "method_version": version,
         **{key: value for key, value in asdict(settings).items() if key != "cache"},
         "model": settings.model_name,
@@ -40,6 +41,15 @@ def identity(settings: NegativesConfig, version: int = METHOD_VERSION) -> dict[s
         "prompt": _content(settings.prompt),
         "chat": None if settings.generator == "mask" else chat,
     }
+    if version != RELEASED_METHOD_VERSION:
+        local: dict[str, str | Path | None] = {
+            "teacher": settings.teacher,
+            "model": settings.model_name if settings.runs_its_model else None,
+        }
+        for key, name in (local | {"amr_model": settings.amr_model if with_amr else None}).items():
+            if name and Path(name).is_dir():
+                found[key] = model_digest(Path(name))
+    return found
 
 
 def _content(path: Path | None) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from feint.config.negatives import NegativesConfig
 from feint.negatives.candidates import slots
-from feint.negatives.components import load_parser
+from feint.negatives.components import is_usable, load_parser
 from feint.negatives.generators.chat import ChatGenerator
 from feint.negatives.parsers.tagger import Tagger
 from feint.progress import printable
@@ -15,14 +15,14 @@ CHARACTERS_PER_TOKEN = 4
 
 def dry_run(captions: Iterable[str], settings: NegativesConfig) -> str:
     """The requests and tokens that are still to be paid for, and the first request."""
-    # An AMR model is too slow for an estimate, and the tagger finds nearly the same actions.
-    parser = Tagger() if settings.amr_model else load_parser(settings)
+    # A model is too slow for an estimate, and the rules find nearly the same actions.
+    parser = Tagger() if settings.amr_model or settings.parser_name == "tagger" else load_parser(settings)
     parses = parser.parse(list(dict.fromkeys(captions)))
     if settings.generator != "chat":
         blanks = sum(len(slots(parse, kind)) for parse in parses for kind in settings.quotas)
         return f"{blanks:,} words to replace in {len(parses):,} distinct captions, and no requests"
     generator = ChatGenerator(settings)
-    usable = [parse for parse in parses if parse.actions]
+    usable = [parse for parse in parses if is_usable(parse, settings)]
     conversations = [generator.conversation(parse) for parse in usable]
     prompts = [messages[0]["content"] for messages in generator.client.unanswered(conversations).values()]
     reply = settings.count * sum(len(parse.caption) + 1 for parse in usable) / max(len(usable), 1)

@@ -29,7 +29,7 @@ def fetch_models(settings: NegativesConfig) -> None:
 
 
 def preflight(settings: NegativesConfig) -> None:
-    """`check_files`, and a one-token request that proves the endpoint, its model and the key."""
+    """`check_files`, and a short request that proves the endpoint, its model and the key."""
     check_files(settings)
     if settings.generator == "chat" and settings.chat.endpoint:
         ChatClient(settings.model_name, settings.chat, settings.cache).check()

@@ -3,16 +3,21 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from feint.negatives.audit import by_cause
+from feint.negatives.overview import by_cause, describe_coverage
 from feint.progress import printable
 
 
 def describe_counts(counts: dict[str, int]) -> str:
-    covered, captions = counts.get("captions with negatives", 0), counts["captions"]
-    head = f"{counts.get('negatives', 0):,} negatives for {covered:,} of {captions:,} captions"
-    head += f" ({covered / captions:.1%})"
-    skipped = _section("Captions without negatives", by_cause(counts, "skipped"))
-    return "\n".join([head, *skipped, *_section("Candidates rejected", by_cause(counts, "rejected"))])
+    sections = {
+        "Negatives by kind": "kind",
+        "Negatives that are true of the clip when it is": "true when",
+        "Captions without negatives": "skipped",
+        "Candidates rejected": "rejected",
+    }
+    lines = (
+        line for title, outcome in sections.items() for line in _section(title, by_cause(counts, outcome))
+    )
+    return "\n".join([describe_coverage(counts), *lines])
 
 
 def describe_audit(report: Mapping[str, Any], counts: dict[str, int]) -> str:
@@ -31,6 +36,11 @@ def describe_audit(report: Mapping[str, Any], counts: dict[str, int]) -> str:
         verb: "{positive:.1f}% and {negative:.1f}%".format(**both)
         for verb, both in verbs["commonest"].items()
     }
+    if plausible := report.get("plausibility"):
+        natural = {"negatives": _estimate(plausible), "random verbs": _estimate(plausible["random_verbs"])}
+        lines += _section(
+            f"Plausible to {plausible['model']}: at least a hundredth as likely as the caption", natural
+        )
     lines += _section("Likely false negatives", flawed)
     lines += _section("True caption picked without the video (chance is 50%)", blind)
     lines += [
@@ -39,6 +49,7 @@ def describe_audit(report: Mapping[str, Any], counts: dict[str, int]) -> str:
     ]
     lines += _section("Share of true captions' verbs, and of negatives'", shares)
     lines += _examples("Examples", report["examples"])
+    lines += _examples("The least plausible", plausible["examples"] if plausible else [])
     lines += _examples("Examples judged to be entailed", false["examples"] if false else [])
     return "\n".join(lines)
 

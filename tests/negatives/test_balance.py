@@ -26,10 +26,12 @@ def corpus(size, seed):
     for parse in parses:
         (slot,) = parse.actions
         scores = dict(
-            zip(VERBS, np.linspace(-5, -3, len(VERBS)) + random.normal(size=len(VERBS)), strict=True)
+            zip(VERBS, np.linspace(-4, -2, len(VERBS)) + random.normal(size=len(VERBS)), strict=True)
         )
         others = sorted(set(VERBS) - {slot.lemma}, key=scores.get, reverse=True)
-        edits = [Candidate("action", slot, slot.start, slot.end, inflect(v, "VBG"), v) for v in others]
+        edits = [
+            Candidate("action", slot, slot.start, slot.end, inflect(v, "VBG"), v, scores[v]) for v in others
+        ]
         offers.append(Offer(parse.caption, edits))
     return Census(parses), offers
 
@@ -39,7 +41,7 @@ def frequency_wins(chosen):
 
 
 def test_word_counts_are_at_chance_on_captions_that_the_limit_was_not_fitted_on():
-    balance = Balance(*corpus(1500, 0), quota=5)
+    balance = Balance(*corpus(4000, 0), quota=5)
     _, unseen = corpus(1500, 1)
     assert 0.45 < frequency_wins(map(balance.choose, unseen)) < 0.55
     assert frequency_wins([offer.candidates[:5] for offer in unseen]) > 0.7

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from feint.config.negatives import ChatConfig, NegativesConfig
+from feint.data.shards.dataset import Dataset
 from feint.errors import InputError
 from feint.llm import ChatClient, Reply
 from feint.negatives.candidates import from_rewrite
@@ -23,6 +24,8 @@ CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
     [
         ("Two boys sing to a dog.", "two boys sing to a dog"),
         ('"two boys run from a dog"', "two boys run from a dog"),
+        ("two boys wash a dog", "two boys wash a dog"),
+        ("I cannot help", None),
         ("Sure! two boys sing to a dog", None),
         ("two boys sing to a dog (changed the verb)", None),
         ("two boys talk to a cat", None),
@@ -59,7 +62,7 @@ def test_each_bad_reply_costs_one_caption_and_selection_applies(cli, server, tmp
     rows = read_lines((tmp_path / "out.jsonl").read_text())
     assert [row["counterfactual"] for row in rows] == [["a man is singing"], [], [], [], []]
     counts = {cause.strip(): n for cause, _, n in (line.rpartition(" ") for line in result.out.splitlines())}
-    skipped = ["empty reply", "cut-off reply", "chatty reply", "request failed"]
+    skipped = ["empty reply", "cut-off reply", "chatty reply", "request refused"]
     rejected = [
         "same verb",
         "synonym",
@@ -71,15 +74,67 @@ def test_each_bad_reply_costs_one_caption_and_selection_applies(cli, server, tmp
     assert {cause: counts.get(cause) for cause in skipped + rejected} == dict.fromkeys(
         skipped + rejected, "1"
     )
-    assert len(server.requests) == 5
+    assert len(server.requests) == 6  # the refusal is checked with a request that was taken
     assert "1 requests" in cli("negatives", source, "--dry-run", *options(server, tmp_path)).out
+
+
+def test_every_kind_is_recorded_and_a_paraphrase_is_kept_apart(cli, server, tmp_path):
+    server.answer = {
+        "Slide the box to the left, then open it": completion(
+            "action: Kick the box to the left, then open it\n"
+            "**opposite**: close the box, then slide it to the right.\n"
+            "action: Slide the box to the right, then open it\n"
+            "order: Open the box, then slide it to the left\n"
+            "same: Push the box leftwards and open it afterwards"
+        ),
+        "squidge the bag": completion("action: shake the bag\nsame: squidge the bag"),
+    }.get
+    source = write_captions(tmp_path / "a.jsonl", list(server.answer.__self__))
+    cli("negatives", source, "--out", tmp_path / "out.jsonl", *options(server, tmp_path))
+    box, bag = read_lines((tmp_path / "out.jsonl").read_text())
+    assert list(zip(box["kind"], box["true_when"], box["counterfactual"], strict=True)) == [
+        ("opposite", ["reversed"], "Close the box, then slide it to the right"),
+        ("direction", ["mirrored"], "Slide the box to the right, then open it"),
+        ("order", [], "Open the box, then slide it to the left"),
+        ("action", [], "Kick the box to the left, then open it"),
+    ]
+    assert box["paraphrase"] == ["Push the box leftwards and open it afterwards"]
+    assert bag["counterfactual"] == ["shake the bag"] and "paraphrase" not in bag
+
+
+def test_no_refusal_or_filtered_reply_is_stored_even_without_selection(cli, server, tmp_path):
+    server.answer = {
+        "juggling": completion("I cannot help"),
+        "a toddler crawls": completion("a toddler sleeps\na toddler ju", "content_filter"),
+    }.get
+    source, out = (
+        write_captions(tmp_path / "a.jsonl", ["juggling", "a toddler crawls"]),
+        tmp_path / "out.jsonl",
+    )
+    result = cli("negatives", source, "--out", out, "--selection", "false", *options(server, tmp_path))
+    assert [row["counterfactual"] for row in read_lines(out.read_text())] == [[], []]
+    assert "chatty reply" in result.out and "cut-off reply" in result.out
+
+
+def test_a_corpus_with_failed_requests_is_unfinished_and_a_rerun_sends_only_those(cli, server, tmp_path):
+    def answer(caption):
+        return completion(caption.rpartition(" ")[0] + " swims")
+
+    server.answer = lambda caption: (500, {}, {}) if "cat" in caption else answer(caption)
+    source, out = write_captions(tmp_path / "a.jsonl", ["a bird flies", "a cat sleeps"]), tmp_path / "out"
+    command = ["negatives", source, "--out", out, "--chat.retries", 0, *options(server, tmp_path)]
+    failed = cli(*command)
+    assert failed.status == 2 and "1 of 2 requests" in failed.err and not Dataset(out).corpora
+    server.answer, server.requests = answer, []
+    assert "2 negatives for 2 of 2" in cli(*command).out
+    assert [request["messages"][0]["content"] for request in server.requests] == ["a cat sleeps"]
 
 
 def test_a_dry_run_sends_and_writes_nothing(cli, server, tmp_path):
     source = write_captions(tmp_path / "a.jsonl", ["a dog runs", "a dog runs", "a cat sleeps", "a red car"])
     result = cli("negatives", source, "--dry-run", "--out", tmp_path / "out", *options(server, tmp_path)[:-2])
-    assert result.out.startswith("2 requests") and "prompt tokens" in result.out
-    assert "Caption: a dog runs\nAction: runs" in result.out
+    assert result.out.startswith("3 requests") and "prompt tokens" in result.out
+    assert "Caption: a dog runs\nUp to 10" in result.out
     assert not server.requests and not (tmp_path / "out").exists()
 
 

@@ -10,6 +10,8 @@ import pytest
 from feint.config.data import PrepareConfig
 from feint.config.negatives import ChatConfig, NegativesConfig
 from feint.data.annotations.reader import read_annotations
+from feint.data.rendered import random_scenes, write_scenes
+from feint.data.shards.dataset import Dataset
 from feint.data.shards.prepare import prepare
 from feint.negatives import corpus
 from feint.negatives.candidates import Proposal, from_rewrite
@@ -177,7 +179,57 @@ def test_the_audit_of_a_known_corpus(cli, tmp_path):
     assert report["coverage"] == pytest.approx(200 / 3) and report["skipped"] == {"no verb": 1}
     assert (report["negatives"], report["same_verb"], report["frequency_scorer"]) == (8, 25, 100)
     assert report["language_model"]["pairs"] == 8 and report["language_model"]["percent"] >= 50
+    assert report["plausibility"]["examples"][0]["caption"] == "a dog is running"
     assert "✗ a dog is sleeping" in result.out
+
+
+def test_an_old_text_only_dataset_goes_only_once_the_new_one_is_whole(cli, tmp_path):
+    rewriter, old = (
+        ["--generator", f"{__name__}.Rewriter", "--selection", "false"],
+        dataset_of(tmp_path, VARIED),
+    )
+    source, out = write_captions(tmp_path / "b.jsonl", ["a dog is running"]), old.store.folder
+    (out / "notes.txt").write_text("mine")
+    assert "--overwrite" in cli("negatives", source, "--out", out, *rewriter).err
+    assert cli("negatives", source, "--out", out, "--overwrite", "--teacher", tmp_path, *rewriter).status == 2
+    assert len(Dataset(out)) == len(VARIED)
+    assert cli("negatives", source, "--out", out, "--overwrite", *rewriter).status == 0
+    assert len(Dataset(out)) == 1 and Dataset(out).corpora and (out / "notes.txt").exists()
+
+
+def test_a_dataset_with_frames_is_never_replaced(cli, tmp_path):
+    write_scenes(tmp_path / "a.jsonl", tmp_path / "clips", random_scenes(2, seed=0))
+    out = prepare(
+        tmp_path / "a.jsonl", tmp_path / "clips", tmp_path / "ds", PrepareConfig(frames=2)
+    ).store.folder
+    before = {path: path.read_bytes() for path in out.iterdir() if path.is_file()}
+    result = cli("negatives", tmp_path / "a.jsonl", "--out", out, "--overwrite")
+    assert result.status == 2 and "holds frames" in result.err
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def test_a_labelled_clips_negatives_are_the_other_classes(cli, tmp_path):
+    labels = ["sit_down", "stand_up", "brush_hair", "comb_hair", "kick_ball"]
+    source, out = tmp_path / "a.csv", tmp_path / "out.jsonl"
+    source.write_text("video,label\n" + "".join(f"v{n},{label}\n" for n, label in enumerate(labels)))
+    # The masked model does not exist, so it is not needed.
+    result = cli("negatives", source, "--out", out, "--count", 2, "--templates", "{}", "--model", "absent/x")
+    assert result.status == 0, result.err
+    rows = {row["caption"]: row for row in read_lines(out.read_text())}
+    assert all(len(row["counterfactual"]) == 2 for row in rows.values())
+    assert rows["brush hair"]["counterfactual"][0] == "comb hair"
+    assert [rows["sit down"][key][0] for key in ("counterfactual", "true_when")] == ["stand up", ["reversed"]]
+
+
+def test_released_corpora_keep_their_names_and_local_models_count_by_content(tmp_path):
+    assert corpus.released_corpus_name(NegativesConfig()) == "mask-c7593e20" != corpus_name(NegativesConfig())
+    for name, weights in {"a": "1", "moved": "1", "retrained": "2"}.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "model.safetensors").write_text(weights)
+    a, moved, retrained = (
+        corpus_name(NegativesConfig(model=str(path))) for path in sorted(tmp_path.iterdir())
+    )
+    assert a == moved != retrained
 
 
 def test_the_name_follows_what_decides_the_output(tmp_path):
@@ -209,6 +261,8 @@ def test_the_name_follows_what_decides_the_output(tmp_path):
         (["--objects", 11], "at most count"),
         (["--part", "2/2"], "I/N"),
         ([], "--out NAME.jsonl"),
+        (["--out", "x.csv"], "writes no .csv files"),
+        (["--out", "x.feather"], "writes no .feather files"),
     ],
 )
 def test_mistakes(cli, tmp_path, options, message):

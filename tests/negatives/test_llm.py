@@ -37,7 +37,7 @@ def test_replies_are_validated(server):
         Reply("yes"),
         empty,
         failed,
-        failed,
+        Reply("", "request refused"),
     ]
 
 
@@ -93,7 +93,7 @@ def test_refusals_cost_one_request_each_unless_nothing_is_ever_answered(server):
     with pytest.raises(InputError, match="refused"):
         ask(server, ["a", "b"])
     replies = ask(server, ["fine", *map(str, range(30))])
-    assert replies == [Reply("fine"), *[Reply("", "request failed")] * 30]
+    assert replies == [Reply("fine"), *[Reply("", "request refused")] * 30]
 
 
 def test_a_rejected_key_stops_at_once_and_is_not_repeated(server, monkeypatch):
@@ -139,3 +139,69 @@ def test_without_an_endpoint_the_model_is_local_whatever_other_tools_have_set(mo
     monkeypatch.setattr("openai.OpenAI", lambda **_: pytest.fail("captions would leave the machine"))
     with pytest.raises(InputError, match="local chat model"):
         ChatClient(str(tmp_path), ChatConfig(), tmp_path).complete([[{"role": "user", "content": "Hi"}]])
+
+
+def refusal(message, status=400, **details):
+    return status, {}, {"error": {"message": message, **details}}
+
+
+def test_a_reasoning_models_parameters_are_learnt_from_its_refusals(server):
+    def answer(prompt):
+        asked = server.requests[-1]
+        if "max_tokens" in asked:
+            return refusal(
+                "Use 'max_completion_tokens' instead.", param="max_tokens", code="unsupported_parameter"
+            )
+        return (
+            refusal("'temperature' does not support 0", param="temperature")
+            if "temperature" in asked
+            else completion(prompt)
+        )
+
+    server.answer = answer
+    assert ask(server, "abc", max_reply_tokens=99) == [Reply("a"), Reply("b"), Reply("c")]
+    assert len(server.requests) == 5 and server.requests[-1]["max_completion_tokens"] == 99
+
+
+def test_other_servers_get_the_limit_under_its_old_name_and_never_one_token(server):
+    server.answer = completion
+    ChatClient("m", ChatConfig(endpoint=server.url)).check()
+    assert server.requests[0]["max_tokens"] == 512 and "max_completion_tokens" not in server.requests[0]
+
+
+@pytest.mark.parametrize("text", [None, "<think>Let me see"])
+def test_a_limit_that_reasoning_uses_up_stops_the_job(server, text):
+    server.answer = lambda prompt: completion(text, "length")
+    with pytest.raises(InputError, match="max_reply_tokens"):
+        ChatClient("m", ChatConfig(endpoint=server.url)).check()
+    for _ in range(2):  # the saved replies do not hide it from a rerun
+        with pytest.raises(InputError, match="max_reply_tokens"):
+            ask(server, map(str, range(100)))
+    assert len(server.requests) < 25
+
+
+@pytest.mark.parametrize("answered", [0, 3])
+def test_a_400_for_every_request_is_no_fault_of_a_caption(server, answered):
+    server.answer = lambda p: (
+        completion(p) if len(server.requests) <= answered else refusal("credit is too low")
+    )
+    with pytest.raises(InputError, match="credit is too low"):
+        ask(server, map(str, range(100)), concurrency=1)
+    assert len(server.requests) == answered + 2
+
+
+def test_an_exhausted_quota_is_final(server):
+    server.answer = lambda prompt: refusal("You exceeded your quota", 429, code="insufficient_quota")
+    with pytest.raises(InputError, match="quota"):
+        ask(server, "abc")
+    assert len(server.requests) == 1
+
+
+def test_filtered_replies_are_cut_off_and_parts_are_joined(server):
+    parts = [
+        {"type": "thinking", "thinking": "hmm"},
+        {"type": "text", "text": "a "},
+        {"type": "text", "text": "b"},
+    ]
+    server.answer = {"parts": completion(parts), "filtered": completion("a ju", "content_filter")}.get
+    assert ask(server, ["parts", "filtered"]) == [Reply("a b"), Reply("", "cut-off reply")]

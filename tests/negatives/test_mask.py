@@ -4,8 +4,8 @@ import torch
 from feint.config.negatives import NegativesConfig
 from feint.errors import InputError
 from feint.negatives.generators.mask import MaskGenerator
-from feint.negatives.generators.masked_model import MaskedModel
 from feint.negatives.generators.word_table import WordTable
+from feint.negatives.masked_model import MaskedModel
 from feint.negatives.parsers.tagger import tag
 from feint.negatives.selection.census import Census
 from feint.text import lexicon

@@ -81,7 +81,8 @@ _LENGTHS = _set("duration dur length len seconds frames fps rate framerate size 
 _NOT_TIMES = _set(
     "id ids uid idx index unnamed number no num nr n count row line order rank score scores rating "
     "confidence conf prob probability weight quality relevance similarity worker annotator rater user "
-    "subject person fold version class label category task width height year age created updated date qid"
+    "subject person fold version class label category task width height year age created updated date qid "
+    "char"
 )
 
 
@@ -148,7 +149,11 @@ def hints_at_time(header: str) -> bool:
     timely = said & (
         {*_EDGES, *_PAIRS, "frame", "t", "sec", "ms"} - _LENGTHS - {"segment", "in", "to", "out"}
     )
-    return bool(timely) and not said & _LENGTHS and not said & {"created", "updated", "date", "count", "num"}
+    return (
+        bool(timely)
+        and not said & _LENGTHS
+        and not said & {"created", "updated", "date", "count", "num", "char"}
+    )
 
 
 def says_length(header: str) -> bool:

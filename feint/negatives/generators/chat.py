@@ -1,4 +1,4 @@
-"""Negatives from a chat model, which can also change the preposition after a verb."""
+"""Negatives from a chat model, which also writes a paraphrase as a hard positive."""
 
 import re
 from collections.abc import Sequence
@@ -7,11 +7,15 @@ from string import Template
 
 from feint.config.negatives import NegativesConfig
 from feint.errors import InputError
-from feint.llm import ChatClient, Messages, Reply
-from feint.negatives.candidates import Proposal, Vocabulary, from_rewrite, slots
+from feint.llm import FAILED, ChatClient, Messages, Reply
+from feint.negatives.candidates import Candidate, Proposal, Vocabulary, from_rewrite, slots
+from feint.negatives.generators.contrasts import recognised
 from feint.negatives.parsing import Parse
+from feint.text import lexicon as lex
+from feint.text.captions import caption_key
 
 LIST_MARK = re.compile(r"^\s*(?:\d+[.)]|[-*•])\s+")
+KIND_MARK = re.compile(r"^\W*(opposite|direction|order|action|same)\W*:\W*", re.IGNORECASE)
 RANK_STEP = 0.2
 """How much less plausible each line of a reply is taken to be than the one before."""
 
@@ -47,14 +51,36 @@ class ChatGenerator:
 
     def propose(self, parses: Sequence[Parse], vocabulary: Vocabulary) -> list[Proposal]:
         replies = self.client.complete([self.conversation(parse) for parse in parses])
+        if failed := sum(reply.problem == FAILED for reply in replies):
+            raise InputError(
+                f"{failed:,} of {len(replies):,} requests to {self.client.settings.endpoint} failed, so the "
+                "negatives are not finished. Run again: the other replies are saved, and only these are sent."
+            )
         return [_read_reply(parse, reply) for parse, reply in zip(parses, replies, strict=True)]
 
 
 def _read_reply(parse: Parse, reply: Reply) -> Proposal:
-    """The lines that are the caption with one action changed; greetings and remarks are not."""
+    """The lines that are edits of the caption; greetings and remarks are not."""
     if reply.problem:
         return Proposal(problem=reply.problem)
-    lines = (LIST_MARK.sub("", line) for line in reply.text.splitlines())
-    edits = [edit for line in lines if (edit := from_rewrite(parse, line))]
-    ranked = [edit._replace(score=-RANK_STEP * rank) for rank, edit in enumerate(edits)]
-    return Proposal(ranked, "" if ranked else "chatty reply")
+    edits: list[Candidate] = []
+    same = []
+    for line in reply.text.splitlines():
+        line = LIST_MARK.sub("", line)
+        kind, line = (mark[1].lower(), line[mark.end() :]) if (mark := KIND_MARK.match(line)) else ("", line)
+        if kind == "same":
+            same.append(line.strip(' "*'))
+        elif edit := recognised(parse, line) or from_rewrite(parse, line):
+            if edit.kind == "action" and kind == "opposite" and edit.lemma not in lex.common_verbs():
+                edit = edit._replace(kind="opposite")  # the table cannot know
+            edits.append(edit._replace(score=-RANK_STEP * len(edits)))
+    false = {caption_key(edit.text(parse.caption)) for edit in edits}
+    paraphrases = [text for text in same if caption_key(text) not in false and _is_paraphrase(parse, text)]
+    return Proposal(edits, "" if edits else "chatty reply", paraphrases[:1])
+
+
+def _is_paraphrase(parse: Parse, text: str) -> bool:
+    """Small models repeat the caption, or go on falsifying it."""
+    words, own = (set(lex.WORD.findall(side.lower())) for side in (text, parse.caption))
+    edit = recognised(parse, text) or from_rewrite(parse, text)
+    return words != own and bool(words & own - lex.FUNCTION_WORDS) and not (edit and edit.is_contrast)

@@ -73,13 +73,12 @@ def contrasts(parse: Parse) -> list[Candidate]:
 
 
 def recognised(parse: Parse, text: str) -> Candidate | None:
-    """A text from elsewhere with the kind and marks of the contrast that it words, if it is one."""
+    """The contrast that a text from elsewhere words, if it is one."""
     for contrast in contrasts(parse):
         for preposition in ("in", "on"):
             known = contrast.text(parse.caption).replace(IN_OR_ON, preposition)
             if _gist(known) == _gist(text):
-                edit = as_edit(parse.caption, text, contrast.kind, contrast.slot, contrast.lemma)
-                return edit._replace(true_when=contrast.true_when)
+                return contrast._replace(replacement=contrast.replacement.replace(IN_OR_ON, preposition))
     return None
 
 
@@ -263,7 +262,14 @@ def _with_nouns(events: Sequence[Clause]) -> list[Clause]:
         before, noun = named[-1], clause.object
         if noun.lower() in ("it", "them") or (not noun and clause.verb in ("put", "place")):
             # In "puts a pen in the drawer and closes it", it is the drawer.
-            is_place = before.phrases and clause.verb in ("open", "close", "shut", "cover", "lock")
+            is_inside = before.phrases and before.phrases[-1].preposition in (
+                "in",
+                "into",
+                "inside",
+                "out of",
+                "from",
+            )
+            is_place = is_inside and clause.verb in ("open", "close", "shut", "cover", "lock")
             noun = (before.phrases[-1].noun if is_place else before.object) or noun
         named.append(replace(clause, object=noun))
     return named

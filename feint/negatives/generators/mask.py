@@ -24,8 +24,8 @@ from feint.negatives.candidates import (
 )
 from feint.negatives.clauses import Clause, clauses, head, in_capitals_of
 from feint.negatives.generators.contrasts import contrasts
-from feint.negatives.generators.masked_model import MaskedModel
 from feint.negatives.generators.word_table import WordTable
+from feint.negatives.masked_model import MaskedModel
 from feint.negatives.parsing import Parse, Span
 from feint.text import lexicon as lex
 from feint.text.opposites import IN_OR_ON, opposites

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from feint.negatives.generators.masked_model import MaskedModel
+from feint.negatives.masked_model import MaskedModel
 from feint.text import lexicon as lex
 
 STAND_IN_PENALTY = 1.0

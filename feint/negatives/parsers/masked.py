@@ -9,7 +9,7 @@ from feint.negatives.parsing import Parse
 from feint.text import lexicon as lex
 
 if TYPE_CHECKING:
-    from feint.negatives.generators.masked_model import MaskedModel
+    from feint.negatives.masked_model import MaskedModel
 
 ROUNDS = 2
 """One word's verdict can put the next in doubt."""

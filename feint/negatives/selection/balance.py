@@ -8,11 +8,14 @@ census sample, so that a shard's choice depends on no other shard.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from feint.files import text_hash
 from feint.negatives.candidates import NATURAL, Candidate
 from feint.negatives.selection.census import Census
 
 LENIENCY = 2.0
 """How far below NATURAL the scarce sort may go."""
+FEW_CAPTIONS = 200
+"""In fewer, most words occur once or never, and the balance asks for little."""
 TOLERANCE = 0.04
 """Nothing is done where word counts guess within this of a half."""
 
@@ -38,8 +41,9 @@ class Balance:
             return sum(kept) / max(len(kept), 1) / 2
 
         if abs(excess()) > TOLERANCE:
+            step = 8 if len(offers) >= FEW_CAPTIONS else LENIENCY / 2
             for halvings in range(12):
-                self.tilt += (8 if excess() > 0 else -8) / 2**halvings
+                self.tilt += (step if excess() > 0 else -step) / 2**halvings
         if abs(excess()) > TOLERANCE:  # as in a few dozen captions: odd words would buy nothing
             self.leniency = 0.0
 
@@ -51,9 +55,10 @@ class Balance:
 
     def _kept(self, offer: Offer, leans: Sequence[int]) -> list[int]:
         """Every contrast and what is plausible enough; failing those, the best there is."""
-        scores, values = [candidate.score for candidate in offer.candidates], []
-        for score, lean in zip(scores, leans, strict=True):
-            values.append(score + min(-self.tilt * lean, self.leniency))
+        # Varied a little by caption, so that a generator's equal scores do not all pass or fail at once.
+        tilt = self.tilt * (0.95 + text_hash(offer.caption) % 1000 / 10_000)
+        scores = [candidate.score for candidate in offer.candidates]
+        values = [score + min(-tilt * lean, self.leniency) for score, lean in zip(scores, leans, strict=True)]
         kept = [at for at, each in enumerate(offer.candidates) if each.is_contrast or values[at] >= NATURAL]
         # Where all else is rarer, an absurd word would win on its frequency alone.
         near = [at for at, score in enumerate(scores) if score >= max(scores) - self.leniency]

@@ -65,10 +65,10 @@ def distinct_from_caption(
             reason = NOT_A[kind]
         elif lemma == old or lemma in _lemmas(candidate.slot.text.lower()):
             reason = SAME[kind]
-        elif lemma in lex.VAGUE[kind] or (kind == "action" and lemma in general):
-            reason = "vague word"
         elif lemma in synonyms.of(old, kind) or _alike(names.get(candidate.slot, old), candidate):
             reason = "synonym"
+        elif lemma in lex.VAGUE[kind] or (kind == "action" and lemma in general):
+            reason = "vague word"
         elif any(other.lemma == lemma and other.slot == candidate.slot for other in kept.values()):
             reason = "duplicate"
         else:
