@@ -69,7 +69,9 @@ def joined(settings: TrainConfig | None = None, address: str | None = None) -> I
         _control = distributed.new_group(backend="gloo", timeout=PATIENCE)
         try:
             with in_step():
-                local_device()
+                if (device := local_device()).type == "cuda":
+                    # DeepSpeed selects cuda:$LOCAL_RANK, and a task that sees only its own card has cuda:0.
+                    os.environ["LOCAL_RANK"] = str(device.index)
             yield part
             with in_step():
                 pass

@@ -7,7 +7,9 @@ import os
 import platform
 import sys
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
+
+_mallopt = None
 
 
 def tune_process() -> None:
@@ -33,7 +35,15 @@ def peak_host_bytes() -> int:
 
 def keep_freed_memory() -> None:
     """glibc hands large tensors back to the kernel, and faulting them in again is a tenth of a CPU's step."""
+    global _mallopt
     if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_TRIM_THRESHOLD, -1)
+        _mallopt = ctypes.CDLL(None).mallopt
+        _mallopt(_M_MMAP_MAX, 0)
+        _mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+def return_freed_memory() -> None:
+    """Undo `keep_freed_memory` where memory counts for more than time: its holes add half again."""
+    if _mallopt:
+        _mallopt(_M_MMAP_MAX, 2**16)
+        _mallopt(_M_MMAP_THRESHOLD, 2**20)

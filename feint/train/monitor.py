@@ -10,6 +10,7 @@ from torch import Tensor
 
 from feint.distributed import in_step, on_any_rank
 from feint.errors import InputError
+from feint.process import return_freed_memory
 from feint.progress import note, track
 from feint.train import validation
 from feint.train.checkpoint.folder import Checkpoints, Progress
@@ -39,6 +40,8 @@ class Monitor(lightning.Callback):
         # These displace Lightning's handler, which would talk to the other ranks in mid-step.
         # It puts back the caller's own when training ends.
         on_stop_signals(lambda: setattr(self, "signalled", True))
+        if self.module.settings.chunk_size and self.module.device.type == "cpu":
+            return_freed_memory()
         with in_step():
             step = self.progress.step
             restore_moments(trainer, self.module.encoder, self.checkpoints.at(step), step)

@@ -9,13 +9,15 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from feint.config.launcher import BINDINGS
 from feint.config.train import TrainConfig
 from feint.data.video.workers import available_cores
-from feint.distributed import is_joined, joined
+from feint.device import release, using
+from feint.distributed import in_step, is_joined
 from feint.errors import InputError
 from feint.train.distributed.signals import TRY_AGAIN, Interrupted, on_stop_signals
 
@@ -28,15 +30,21 @@ GRACE_SECONDS = 3
 
 
 def on_devices(settings: TrainConfig, work: Callable[..., Result], *arguments: Any) -> Result:
-    """Call `work` on each of a recipe's devices; it learns its share from `own_part`."""
-    with joined(settings):
-        return (
-            work(*arguments) if is_joined() or settings.devices == 1 else launch(settings, work, *arguments)
-        )
+    """Call `work` on each of this machine's devices, or of the launcher's; `own_part` tells it its share.
+
+    A process that starts ranks never touches a card itself, so it holds none while they run.
+    """
+    if not runs_here(settings):
+        return launch(replace(settings, nodes=1), work, *arguments)
+    try:
+        with using(settings.accelerator), in_step():
+            return work(*arguments)
+    finally:
+        release()
 
 
 def runs_here(settings: TrainConfig) -> bool:
-    """Whether this process trains. DeepSpeed needs a process group even for one device."""
+    """Whether this process does the work itself. DeepSpeed needs a process group even for one device."""
     return is_joined() or (settings.devices == 1 and settings.strategy == "ddp")
 
 

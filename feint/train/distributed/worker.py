@@ -8,6 +8,7 @@ import threading
 import traceback
 from pathlib import Path
 
+from feint.device import enough_memory
 from feint.distributed import joined
 from feint.errors import InputError
 from feint.process import tune_process
@@ -21,7 +22,7 @@ def main(folder: Path) -> int:
     report = folder / os.environ["RANK"]
     try:
         settings, work, arguments = pickle.loads((folder / TASK).read_bytes())
-        with joined(settings, f"file://{folder}/meeting"):
+        with joined(settings, f"file://{folder}/meeting"), enough_memory(f"Rank {report.name}"):
             report.with_suffix(".result").write_bytes(pickle.dumps(work(*arguments)))
     except Interrupted:
         return TRY_AGAIN
