@@ -84,6 +84,8 @@ def _dispatch(name: str, arguments: list[str], tool: list[str]) -> None:
         from importlib.metadata import version
 
         print(version("feint"))
+    elif sys.platform == "win32":
+        raise InputError("feint runs on Linux and macOS. On Windows, install it inside WSL: `wsl --install`.")
     elif name in COMMANDS:
         with enough_memory(f"`feint {name}`"):
             bind(_command(name), f"feint {name}", arguments)()

@@ -40,6 +40,8 @@ class Monitor(lightning.Callback):
         # These displace Lightning's handler, which would talk to the other ranks in mid-step.
         # It puts back the caller's own when training ends.
         on_stop_signals(lambda: setattr(self, "signalled", True))
+        if self.module.loss_scale is not None and self.progress.loss_scale:
+            self.module.loss_scale = torch.tensor(self.progress.loss_scale)
         if self.module.settings.chunk_size and self.module.device.type == "cpu":
             return_freed_memory()
         with in_step():
@@ -132,6 +134,8 @@ class Monitor(lightning.Callback):
         progress = self.progress
         progress.step, progress.world_size = self.module.steps_done, trainer.world_size
         progress.step_flops = self.meter.step_flops and self.meter.step_flops * trainer.world_size
+        if "loss_scale" in row:
+            progress.loss_scale = row["loss_scale"] / (1 if math.isfinite(row["grad_norm"]) else 2)
         write_snapshot(trainer, self.module.encoder, progress, self.checkpoints.at(progress.step))
         if trainer.is_global_zero:
             self.checkpoints.prune(progress)

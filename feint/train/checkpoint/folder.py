@@ -56,6 +56,8 @@ class Progress:
     """How many clips are neither trained on nor held out, by reason."""
     frozen_features: bool = False
     """Whether all but the video tower's head came from the cache, which makes the steps cheap."""
+    loss_scale: float | None = None
+    """In fp16, that of the next step."""
     format_version: int = FORMAT_VERSION
 
     @classmethod
