@@ -72,8 +72,8 @@ class Fold:
         stages.prepare_clips(Run(recipe))
         examples = make_plan(recipe, model).batcher.examples
         numbers = np.arange(len(examples.dataset))
-        fill_caches(replace(examples, text_cache=None), model, numbers)
-        self.video = torch.stack([examples.video(number, None) for number in numbers.tolist()])
+        fill_caches(replace(examples, text_cache=None), model, numbers, recipe.train)
+        self.video = torch.stack([examples.videos(number, ["plain"], None)[0] for number in numbers.tolist()])
         self.ids = [sample.clip.video for sample in examples.dataset.samples()]
         queries = {row["video"]: row["caption"] for row in read_lines(source / "captions.jsonl")}
         self.pairs = [row for row in read_lines(source / "vitatecs.jsonl") if row["video"] in self.ids]

@@ -18,11 +18,10 @@ from pathlib import Path
 
 import feint
 from benchmarks.gain_study import BALANCED, MODEL, fold_recipe
-from feint.data.features import FeatureCache
 from feint.pipeline import stages
 from feint.pipeline.run import Run
 from feint.train import fit
-from feint.train.data.feature_cache import fill_caches
+from feint.train.data.feature_cache import fill_caches, with_caches
 from feint.train.module import Finetuning
 from feint.train.plan import Plan, make_plan
 from feint.train.weights import make_trainable
@@ -54,9 +53,9 @@ def step_seconds(plan: Plan, clips: int, cached: bool) -> float:
 
 def caching_seconds(plan: Plan) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        empty = {f"{tower}_cache": FeatureCache(Path(folder), tower) for tower in ("video", "text")}
-        examples = replace(plan.batcher.examples, **empty)
-        spent = cpu_seconds(lambda: fill_caches(examples, plan.encoder, plan.numbers[:TIMED_CLIPS]))
+        settings = replace(plan.settings, feature_cache=Path(folder))
+        examples = with_caches(plan.batcher.examples, plan.encoder, plan.numbers, 2, settings, Path(folder))
+        spent = cpu_seconds(lambda: fill_caches(examples, plan.encoder, plan.numbers[:TIMED_CLIPS], settings))
     return spent * len(plan.splits.train) / TIMED_CLIPS
 
 

@@ -1,11 +1,13 @@
 """Commands that score a model, and the page on which a person writes the questions."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from feint.config.evaluation import EvalConfig
 from feint.config.negatives import MAX_COUNT
 from feint.errors import InputError
 from feint.files import write_json
+from feint.journal import cache_folder
 from feint.outputs import check_output, html_page, json_figures
 from feint.progress import note
 
@@ -55,6 +57,7 @@ def evaluate(
     baseline = f"{against} (again)" if against == model else against
     models = ({baseline: against} if baseline and against else {}) | {model: model}
     name = Path(annotations).name or annotations
+    settings = replace(settings, feature_cache=settings.feature_cache or _kept_features(model))
     with joined() as part:
         results = evaluation.evaluate(models, {name: clips}, settings, part, trust_model)
     if part.index > 0:
@@ -70,6 +73,13 @@ def evaluate(
         write_report(report, results)
         note(f"Wrote {report}")
     print_table(results.figures)
+
+
+def _kept_features(model: str) -> Path:
+    """With the run that a model belongs to, or else in the user's cache."""
+    runs = (run for run in (Path(model), Path(model).parent) if Path(model).is_dir())
+    own = (run / "features" for run in runs if (run / "checkpoints").is_dir() and (run / "features").is_dir())
+    return cache_folder(next(own, None), "features")
 
 
 def score(questions: Path, similarity: Path, *, json: Path | None = None) -> None:

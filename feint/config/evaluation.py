@@ -1,6 +1,7 @@
 """Settings of an evaluation."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from feint.config.fields import incidental, require_at_least
@@ -26,6 +27,8 @@ class EvalConfig:
     """A sentence-transformers model, by name or folder, to show beside the text side of that analysis."""
     batch_size: int = incidental(8)
     """Clips encoded at once. Lower it if memory runs out."""
+    feature_cache: Path | None = incidental(None)
+    """Where test sets' frozen features are kept; unset, with the run's, or else in ~/.cache/feint."""
 
     def __post_init__(self) -> None:
         require_at_least(0, self, "sensitivity_captions")

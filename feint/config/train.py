@@ -16,6 +16,10 @@ class TrainConfig:
     """contrastive, lbl, lgt, or the import path of an Objective."""
     negatives_weight: float = 1.0
     """The weight of the loss on negatives, beside the in-batch loss."""
+    counterfactual_videos: bool = False
+    """Also train on a clip reversed or mirrored, where that makes one of its negatives true."""
+    wrong_video_weight: float = 0.0
+    """The weight of a loss that holds a caption and its negatives even on other clips."""
     teacher_temperature: float = 0.05
     """For lgt: the lower, the less is granted to negatives that mean nearly the same as the caption."""
     logit_scale: float | None = 30.0
@@ -27,6 +31,8 @@ class TrainConfig:
     """Captions that each clip brings to a step; they take turns."""
     epochs: float = 8.0
     """Passes over the clips."""
+    min_steps: int = 1
+    """The fewest steps that epochs come to, so that a few clips still learn."""
     max_steps: int | None = None
     """The number of steps, in place of epochs."""
     learning_rate: float = 1e-4
@@ -50,6 +56,14 @@ class TrainConfig:
     """Above 0, the layers that learn do so through LoRA adapters of this rank, merged on export."""
     frames: int | None = None
     """Frames that the model sees of each clip, if not its usual number."""
+    sampling: Literal["middles", "ends"] | None = None
+    """Frames from the middles of equal parts, or from the clip's start to its end; unset, the model's way."""
+    fit: Literal["crop", "squash"] | None = None
+    """crop shows the model a frame's centre, and squash all of it; unset, the model's way."""
+    temporal_head: Literal["own", "change"] = "own"
+    """The model's own head, or, on an image-text model, one that sees what changes between frames."""
+    bf16_weights: bool = False
+    """Round the pretrained layers to bf16: half the disk, and frozen ones run faster on CPUs that have it."""
     patch_dropout: float = 0.0
     """The share of patches left out in training, for models that allow it."""
     keep: Literal["best", "last"] = incidental("best")
@@ -89,11 +103,26 @@ class TrainConfig:
     def __post_init__(self) -> None:
         require_at_least(2, self, "batch_size")
         require_at_least(
-            1, self, "captions_per_clip", "max_steps", "frames", "checkpoint_every", "logit_scale"
+            1,
+            self,
+            "captions_per_clip",
+            "min_steps",
+            "max_steps",
+            "frames",
+            "checkpoint_every",
+            "logit_scale",
         )
         require_at_least(1, self, "devices", "nodes", "chunk_size", "shuffle_shards")
         require_at_least(
-            0, self, "negatives_weight", "weight_decay", "seed", "lora_rank", "workers", "epochs"
+            0,
+            self,
+            "negatives_weight",
+            "wrong_video_weight",
+            "weight_decay",
+            "seed",
+            "lora_rank",
+            "workers",
+            "epochs",
         )
         require_at_least(0, self, "learning_rate", "video_learning_rate", "text_learning_rate")
         require_at_least(0, self, "video_layers", "text_layers", "feature_cache_gb")

@@ -19,6 +19,7 @@ from feint.data.identity import (
     one_id_per_video,
     spellings,
 )
+from feint.data.moments import Moments
 from feint.data.shards.dataset import Dataset
 from feint.data.shards.writer import MANIFEST
 from feint.data.video.decoding import decode_clips
@@ -39,13 +40,17 @@ class Clips(ABC):
 
     @abstractmethod
     def frames(
-        self, indices: Iterable[int], count: int, short_side: int | None = None
+        self, indices: Iterable[int], moments: Moments, short_side: int | None = None
     ) -> Iterator[np.ndarray | Unreadable]:
-        """uint8 (count, H, W, 3) for each index into `samples`, shrunk to `short_side` if that helps."""
+        """uint8 (T, H, W, 3) for each index into `samples`, shrunk to `short_side` if that helps."""
 
     @abstractmethod
     def source(self, index: int) -> object:
         """Equal for samples whose frames are the same, across sets."""
+
+    @abstractmethod
+    def content(self, index: int, moments: Moments) -> object:
+        """What the features of those frames are cached under, wherever they lie; None if there are none."""
 
     @abstractmethod
     def video_hashes(self, index: int) -> list[int]:
@@ -68,15 +73,19 @@ class FolderClips(Clips):
         self.paths = [self.folder.find(sample.clip.video) for sample in samples]
 
     def frames(
-        self, indices: Iterable[int], count: int, short_side: int | None = None
+        self, indices: Iterable[int], moments: Moments, short_side: int | None = None
     ) -> Iterator[np.ndarray | Unreadable]:
         return decode_clips(
-            ((self.paths[index], self.samples[index].clip) for index in indices), count, short_side
+            ((self.paths[index], self.samples[index].clip) for index in indices), moments, short_side
         )
 
     def source(self, index: int) -> object:
         clip = self.samples[index].clip
         return self.paths[index], video_key(clip.video), clip.start, clip.end
+
+    def content(self, index: int, moments: Moments) -> object:
+        clip, path = self.samples[index].clip, self.paths[index]
+        return path and [content_digest([path]), clip.start, clip.end]
 
     def video_hashes(self, index: int) -> list[int]:
         return list(map(text_hash, spellings(self.samples[index].clip.video, self.folder)))
@@ -94,12 +103,15 @@ class DatasetClips(Clips):
         self.samples = list(with_class_questions([dataset.sample(n) for n in numbers], dataset.labels))
 
     def frames(
-        self, indices: Iterable[int], count: int, short_side: int | None = None
+        self, indices: Iterable[int], moments: Moments, short_side: int | None = None
     ) -> Iterator[np.ndarray]:
-        return (self.dataset.frames(self.numbers[index], count) for index in indices)
+        return (self.dataset.frames(self.numbers[index], moments) for index in indices)
 
     def source(self, index: int) -> object:
         return self.dataset.digest, self.numbers[index]
+
+    def content(self, index: int, moments: Moments) -> object:
+        return self.dataset.frames_digest(self.numbers[index], moments)
 
     def video_hashes(self, index: int) -> list[int]:
         number = self.numbers[index]

@@ -25,12 +25,11 @@ class FeatureCache:
 
     def __contains__(self, key: object) -> bool:
         """A damaged entry counts as absent, so that it is computed again."""
-        try:
-            with safe_open(self._path(key), "pt") as file:
-                expected = (file.metadata() or {}).get("checksum")
-            return expected is None or expected == _checksum(self.get(key))
-        except (FileNotFoundError, SafetensorError):
-            return False
+        return is_whole(self._path(key))
+
+    def paths(self) -> list[Path]:
+        """The entries' files."""
+        return list(self.folder.glob("??/*.safetensors"))
 
     def put(self, key: object, tensors: Mapping[str, Tensor]) -> None:
         stored = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
@@ -45,6 +44,15 @@ class FeatureCache:
     def _path(self, key: object) -> Path:
         name = digest(key)
         return self.folder / name[:2] / f"{name}.safetensors"
+
+
+def is_whole(path: Path) -> bool:
+    try:
+        with safe_open(path, "pt") as file:
+            expected, names = (file.metadata() or {}).get("checksum"), file.keys()
+            return expected is None or expected == _checksum({name: file.get_tensor(name) for name in names})
+    except (FileNotFoundError, SafetensorError):
+        return False
 
 
 def file_key(path: Path) -> list[object]:

@@ -1,5 +1,7 @@
 """Which moments of a clip its frames come from."""
 
+from collections.abc import Sequence
+
 Moments = int | tuple[float, ...]
 """Shares of a clip's length in rising order, or a count: the middles of that many equal parts."""
 
@@ -16,3 +18,12 @@ def end_to_end(count: int) -> Moments:
     if not 1 < count < PARTS:
         return count
     return tuple((round(n * (PARTS - 1) / (count - 1)) + 0.5) / PARTS for n in range(count))
+
+
+def jittered(moments: Moments, phases: Sequence[float]) -> tuple[float, ...]:
+    """Each moment moved within its own stretch, by a phase from 0 to 1. A clip's ends stay its ends."""
+    if isinstance(moments, int):
+        return tuple((n + phase) / moments for n, phase in enumerate(phases))
+    step = (moments[-1] - moments[0]) / (len(moments) - 1)
+    inner = (at + (phase - 0.5) * step for at, phase in zip(moments[1:-1], phases, strict=False))
+    return (moments[0], *inner, moments[-1])

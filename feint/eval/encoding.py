@@ -4,28 +4,35 @@ Batches are laid out before they are dealt to ranks, so each vector is the same 
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import groupby
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
-from more_itertools import chunked
+from more_itertools import chunked, map_reduce
 from torch import Tensor
 
 from feint.data.clips import Clips
-from feint.device import local_device
+from feint.data.transforms import Preprocessing
+from feint.device import autocast, compute_dtype, inference
 from feint.distributed import merged
+from feint.errors import InputError
 from feint.eval.ranks import as_array
 from feint.models.encoder import TEXTS_PER_BATCH, VideoTextEncoder, unit
+from feint.models.frozen import ClipFeatures, clip_trunks, fill_texts, text_features, text_trunks
 from feint.models.towers import TwoTowers
-from feint.progress import track
+from feint.models.views import View, frame_order
+from feint.progress import track_batches
 from feint.records import Part, Unreadable
 
 Item = TypeVar("Item")
 Encoded = Mapping[object, np.ndarray | Unreadable]
 
 FRAME_CONTROLS = ("shuffled_frames", "one_frame")
+MAX_KEPT_CLIP_BYTES = 1 << 20
+"""Heads that read every patch would fill a disk with their input, so theirs is not kept."""
 
 
 class Job(NamedTuple):
@@ -36,56 +43,94 @@ class Job(NamedTuple):
     controls: bool
     """Whether it is also encoded under each of `FRAME_CONTROLS`."""
 
-
-def frame_orders(count: int) -> list[list[int]]:
-    """The frames as they are, then as each of `FRAME_CONTROLS` shows them."""
-    # Of many shuffles, the one that says least about time: neither forwards nor backwards, and jumpy.
-    shuffles = np.random.default_rng(0).permuted(np.tile(np.arange(count), (256, 1)), axis=1)
-    centred = shuffles - (count - 1) / 2
-    trend = np.abs(centred @ np.arange(count))
-    neighbours = (np.abs(np.diff(shuffles)) == 1).sum(axis=1)
-    in_place = (shuffles == np.arange(count)).sum(axis=1)
-    shuffled = shuffles[np.lexsort((trend, neighbours + in_place))[0]]
-    return [list(range(count)), shuffled.tolist(), [count // 2] * count]
+    @property
+    def views(self) -> tuple[View, ...]:
+        # Any one shuffle keeps a trace of time's direction, so every other clip gets it backwards.
+        shuffled: View = "shuffled_backwards" if self.number % 2 else "shuffled"
+        return ("plain", shuffled, "one_frame") if self.controls else ("plain",)
 
 
 def encode_clips(
-    models: Mapping[str, VideoTextEncoder], jobs: Mapping[object, Job], batch_size: int, part: Part
+    models: Mapping[str, VideoTextEncoder],
+    jobs: Mapping[object, Job],
+    batch_size: int,
+    part: Part,
+    cache: Path | None = None,
 ) -> dict[str, Encoded]:
-    """By model and job, (1, D) or with controls (3, D) embeddings, or the reason there are none."""
+    """By model and job, (1, D) or with controls (3, D) embeddings, or the reason there are none.
+
+    Args:
+        cache: A folder that keeps what lies below the heads.
+    """
     encoded: dict[str, Encoded] = {}
-    for label, model in models.items():
-        if label not in encoded:
-            twins = [
-                other
-                for other in models
-                if other != label and isinstance(model, TwoTowers) and model.is_twin(models[other])
-            ]
-            encoded |= _encode_together(
-                {name: models[name] for name in (label, *twins)}, jobs, batch_size, part
-            )
-    return encoded
+    with _cut_at_heads(models.values()):
+        twins = map_reduce(models, lambda label: _trunk(models[label]))
+        for labels in twins.values():
+            group = {label: models[label] for label in labels}
+            encoded |= _encode_together(group, jobs, batch_size, part, cache)
+    return {label: encoded[label] for label in models}
 
 
 def _encode_together(
-    models: Mapping[str, VideoTextEncoder], jobs: Mapping[object, Job], batch_size: int, part: Part
+    models: Mapping[str, VideoTextEncoder],
+    jobs: Mapping[object, Job],
+    batch_size: int,
+    part: Part,
+    folder: Path | None,
 ) -> dict[str, Encoded]:
     """One model, or several that share the decoding and all the layers below their heads."""
-    first, *twins = models.values()
-    keys = [[key for key, job in jobs.items() if job.controls == controls] for controls in (True, False)]
-    batches = _dealt([batch for group in keys for batch in chunked(group, batch_size)], part)
-    preprocessing, orders = first.preprocessing, frame_orders(first.preprocessing.frames)
-    decoded = _frames(
-        (jobs[key] for batch in batches for key in batch), preprocessing.frames, preprocessing.size
-    )
+    first = next(iter(models.values()))
+    preprocessing, dtype = first.preprocessing, compute_dtype(first.half_precision)
+    cache = ClipFeatures(folder, first, dtype) if folder and isinstance(first, TwoTowers) else None
+    by_views = map_reduce(jobs, lambda key: jobs[key].views)
+    batches = _dealt([batch for keys in by_views.values() for batch in chunked(keys, batch_size)], part)
+    mine = {key: jobs[key] for batch in batches for key in batch}
+    contents = {
+        key: cache and job.clips.content(job.number, preprocessing.moments) for key, job in mine.items()
+    }
+    missing = {
+        key: cache.missing(contents[key], job.views) if cache and contents[key] else job.views
+        for key, job in mine.items()
+    }
+    decoded = _frames((job for key, job in mine.items() if missing[key]), preprocessing)
+
+    def features(keys: list[object], frames: Mapping[object, Any]) -> dict[object, Mapping[View, Tensor]]:
+        fresh: dict[object, dict[View, Tensor]] = {}
+        for views, group in map_reduce(frames, missing.__getitem__).items():
+            pixels = preprocessing.prepare((frames[key] for key in group), first.device)
+            fresh |= zip(group, clip_trunks(first, pixels, views, dtype), strict=True)
+        for key, by_view in fresh.items():
+            if cache and contents[key] and next(iter(by_view.values())).nbytes <= MAX_KEPT_CLIP_BYTES:
+                with suppress(InputError):  # a full or read-only disk costs only time
+                    cache.put(contents[key], by_view)
+        return {
+            key: fresh.get(key, {})
+            | {
+                view: cache.get(contents[key], view).to(first.device)
+                for view in mine[key].views
+                if cache and view not in missing[key]
+            }
+            for key in keys
+        }
+
     encoded: dict[object, Any] = {}
-    with _ready(first, *twins) as device:
-        for batch in track(batches, f"Encoding clips ({', '.join(models)})", len(batches)):
-            encoded |= zip(batch, decoded, strict=False)
-            if readable := [key for key in batch if not isinstance(encoded[key], Unreadable)]:
-                pixels = preprocessing.prepare((encoded[key] for key in readable), device)
-                vectors = _embedded(first, twins, pixels, orders if jobs[batch[0]].controls else orders[:1])
-                encoded |= zip(readable, as_array(vectors).transpose(2, 0, 1, 3), strict=True)
+    with _ready(list(models.values()), "Encoding clips"):
+        for batch in track_batches(batches, f"Encoding clips ({', '.join(models)})", "clips"):
+            frames = dict(zip(filter(missing.get, batch), decoded, strict=False))
+            encoded |= {key: frames.pop(key) for key in list(frames) if isinstance(frames[key], Unreadable)}
+            if not (keys := [key for key in batch if key not in encoded]):
+                continue
+            views = mine[batch[0]].views
+            if isinstance(first, TwoTowers):
+                found = features(keys, frames)
+                below = [torch.stack([found[key][view] for key in keys]) for view in views]
+                vectors = torch.stack([_through_head(model, below) for model in models.values()])
+            else:
+                orders = [frame_order(view, preprocessing.frames) for view in views]
+                vectors = first.encode_orders(preprocessing.prepare(frames.values(), first.device), orders)[
+                    None
+                ]
+            encoded |= zip(keys, as_array(vectors).transpose(2, 0, 1, 3), strict=True)
     encoded = merged(encoded, part)
     return {
         label: {key: found if isinstance(found, Unreadable) else found[at] for key, found in encoded.items()}
@@ -93,22 +138,19 @@ def _encode_together(
     }
 
 
-def _embedded(
-    first: Any, twins: Sequence[VideoTextEncoder], pixels: Tensor, orders: list[list[int]]
-) -> Tensor:
-    """(models, orders, clips, D), unit length."""
-    if not twins:
-        return first.encode_orders(pixels, orders)[None]
-    indices = torch.tensor(orders)[:, None]
-    pieces = [
-        first.embed_orders_with(twins, clips, indices.expand(-1, len(clips), -1))
-        for clips in pixels.split(first.clips_per_batch)
-    ]
-    return unit(torch.cat(pieces, 2))
+def _through_head(model: VideoTextEncoder, below: Sequence[Tensor]) -> Tensor:
+    """(views, clips, D), unit length. A head is cheap, and its close scores deserve more than 16 bits."""
+    with autocast(model.device, torch.float32):
+        return unit(torch.stack([model.video_top(features) for features in below]))
+
+
+def _trunk(model: VideoTextEncoder) -> object:
+    """Equal for models that differ only in their video heads, as before and after most finetuning."""
+    return (model.trunk_digest("video"), model.bf16) if isinstance(model, TwoTowers) else id(model)
 
 
 def encode_texts(
-    model: VideoTextEncoder, texts: Sequence[str], part: Part, description: str
+    model: VideoTextEncoder, texts: Sequence[str], part: Part, description: str, cache: Path | None = None
 ) -> dict[str, np.ndarray]:
     """Each text's embedding. Texts that the model cannot tell apart share one, so that they tie exactly."""
     tokens_of = {}
@@ -120,18 +162,31 @@ def encode_texts(
     # Sorted, captions that share a prefix meet in one batch, where a model may compute it once.
     batches = _dealt(chunked(sorted(spelling), TEXTS_PER_BATCH), part)
     encoded: dict[bytes, np.ndarray] = {}
-    with _ready(model):
-        for keys in track(batches, description, len(batches)):
-            encoded |= dict(
-                zip(keys, as_array(model.encode_text([spelling[key] for key in keys])), strict=True)
-            )
+    with _cut_at_heads([model]), _ready([model], "Encoding captions"):
+        dtype, stored = compute_dtype(model.half_precision), None
+        if cache and isinstance(model, TwoTowers):
+            with suppress(InputError):  # a full or read-only disk costs only time
+                filled = text_features(cache, model, dtype)
+                fill_texts(filled, model, [spelling[key] for keys in batches for key in keys], dtype)
+                stored = filled
+        for keys in batches if stored else track_batches(batches, description, "captions"):
+            batch = [spelling[key] for key in keys]
+            if isinstance(model, TwoTowers):
+                below = torch.stack(stored.get(batch) if stored else text_trunks(model, batch, dtype))
+                with autocast(model.device, torch.float32):
+                    vectors = unit(
+                        model.text_top(below.to(model.device), model.tokenize(batch).to(model.device))
+                    )
+            else:
+                vectors = model.encode_text(batch)
+            encoded |= zip(keys, as_array(vectors), strict=True)
     encoded = merged(encoded, part)
     return {text: encoded[tokens] for text, tokens in tokens_of.items()}
 
 
-def _frames(jobs: Iterable[Job], count: int, size: int) -> Iterator[np.ndarray | Unreadable]:
+def _frames(jobs: Iterable[Job], preprocessing: Preprocessing) -> Iterator[np.ndarray | Unreadable]:
     for clips, run in groupby(jobs, key=lambda job: job.clips):
-        yield from clips.frames([job.number for job in run], count, size)
+        yield from clips.frames([job.number for job in run], preprocessing.moments, preprocessing.size)
 
 
 def _dealt(batches: Iterable[Item], part: Part) -> list[Item]:
@@ -139,14 +194,23 @@ def _dealt(batches: Iterable[Item], part: Part) -> list[Item]:
 
 
 @contextmanager
-def _ready(*models: VideoTextEncoder) -> Iterator[torch.device]:
+def _cut_at_heads(models: Iterable[VideoTextEncoder]) -> Iterator[None]:
+    with ExitStack() as held:
+        for model in models:
+            if isinstance(model, TwoTowers):
+                held.enter_context(model.cut_at_heads())
+        yield
+
+
+@contextmanager
+def _ready(models: Sequence[VideoTextEncoder], stage: str) -> Iterator[None]:
     """Lend models to this rank's device, so that they take its memory only while they run."""
-    before, device = [(model.device, model.training) for model in models], local_device()
-    for model in models:
-        model.to(device).eval()
+    before = {model: (model.device, model.training) for model in models}
     try:
-        with torch.no_grad():
-            yield device
+        with inference(stage, models[0].half_precision, "Lower eval.batch_size.") as device:
+            for model in before:
+                model.to(device).eval()
+            yield
     finally:
-        for model, (home, training) in zip(models, before, strict=True):
+        for model, (home, training) in before.items():
             model.to(home).train(training)

@@ -65,11 +65,11 @@ def evaluate(
             controls = config.frame_controls and bool(clips.samples[number].questions)
             if controls or clips.source(number) not in jobs:
                 jobs[clips.source(number)] = Job(clips, number, controls)
-    videos = encode_clips(loaded, jobs, config.batch_size, part)
+    videos = encode_clips(loaded, jobs, config.batch_size, part, config.feature_cache)
     found = {name: _found(clips, numbers[name], videos, config, likelihoods) for name, clips in sets.items()}
     wanted = [text for test in found.values() for text in test.benchmark.texts]
     texts = {
-        label: encode_texts(model, wanted, part, f"Encoding captions ({label})")
+        label: encode_texts(model, wanted, part, f"Encoding captions ({label})", config.feature_cache)
         for label, model in loaded.items()
     }
     return Results({name: _score(test, loaded, videos, texts, text_encoder) for name, test in found.items()})

@@ -17,9 +17,11 @@ from torch.nn import functional
 from feint.config.fields import TrainedLayers
 from feint.data.transforms import Preprocessing
 from feint.data.video.decoding import decode_clips, readable
+from feint.device import Half
 from feint.errors import InputError
 from feint.files import digest
 from feint.models.tokens import ClipTokenizer, Tokens
+from feint.models.views import View, seen_as
 from feint.records import Clip, Unreadable
 
 __all__ = ["Order", "Tokens", "TowerName", "VideoTextEncoder", "reorder", "unit", "weights_digest"]
@@ -54,6 +56,8 @@ class VideoTextEncoder(nn.Module, ABC):
     patch_dropout: float = 0.0
     """The share of patch tokens left out in training mode, where `drops_patches`."""
     drops_patches: bool = False
+    bf16: bool = False
+    """Whether it was trained on frozen layers in bf16, which may then run so on CPUs too."""
     trained_on: list[str] | None = None
     """Keys of the videos that feint trained it on, with which evaluation counts overlap; None if unknown."""
 
@@ -83,6 +87,20 @@ class VideoTextEncoder(nn.Module, ABC):
         L is 1 where all the text layers are frozen, since one row is then all that is read.
         """
         return tokens.ids[..., None]
+
+    def trunk_views(self, frames: Tensor, views: Sequence[View]) -> list[Tensor]:
+        """`video_trunk` of the same clips under each view."""
+        return [self.video_trunk(seen_as(view, frames)) for view in views]
+
+    @property
+    def views_are_free(self) -> bool:
+        """Whether `trunk_views` gives all views for little more than the cost of one."""
+        return False
+
+    @property
+    def half_precision(self) -> Half:
+        """Where its frozen layers may run in 16 bits."""
+        return "anywhere" if self.bf16 else "gpu"
 
     def embed_frames(self, frames: Tensor) -> Tensor:
         """Trunk and top in one differentiable pass: (B, D) embeddings of any length."""
@@ -129,6 +147,15 @@ class VideoTextEncoder(nn.Module, ABC):
         """Recompute each layer in the backward pass instead of storing its activations."""
         if enabled:
             raise InputError(f"{type(self).__name__} has no `checkpoint_activations` method. Switch it off.")
+
+    @torch.no_grad()
+    def round_to_bf16(self) -> None:
+        """Round the weights below the heads. They stay float32 in memory, and take half the disk."""
+        self.bf16 = True
+        for tower in (self.video, self.text):
+            for name, parameter in tower.named_parameters():
+                if not name.startswith("head."):
+                    parameter.copy_(parameter.bfloat16())
 
     def set_frames(self, count: int) -> None:
         """Sample `count` frames of each clip from now on."""

@@ -1,8 +1,8 @@
 """Towers that can be cut into a frozen trunk and a trained top, and the encoder made of two."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
-from operator import attrgetter
 from typing import Any
 
 import torch
@@ -16,6 +16,7 @@ from feint.files import digest
 from feint.models.encoder import TowerName, VideoTextEncoder, reorder, weights_digest
 from feint.models.layers import Attention, Mlp, PoolingAttention
 from feint.models.tokens import Tokens
+from feint.models.views import View, frame_order
 
 
 class Tower(nn.Module):
@@ -94,6 +95,7 @@ class VideoTower(Tower):
     """The only number of frames that the weights allow, if there is one."""
     batch_factor = 1
     """How many times the usual pixels make an efficient batch: large patches give few tokens."""
+    views_are_free = False
     drops_patches = False
     """Whether the layers' input is one (B, 1 + S, W) sequence, from which patches may be left out."""
 
@@ -106,13 +108,19 @@ class VideoTower(Tower):
             x = self.run(self.layers[index], x, index == self.depth - 1)
         return self.head(x) if stop == self.end else x
 
-    def below_head(self, frames: Tensor, orders: Tensor) -> Iterator[Any]:
+    def below_head(self, frames: Tensor, orders: Tensor) -> Iterator[Tensor]:
         """The head's input for each order. By default the layers see each frame alone, and so run once."""
         features = self(frames, 0, self.end - 1)
         return (reorder(features, order) for order in orders)
 
-    def through_head(self, features: Any) -> Tensor:
-        return self.head(features)
+    def views_below_head(self, frames: Tensor, views: Sequence[View]) -> list[Tensor]:
+        """The head's input for each view."""
+        reordered = [view for view in views if view != "mirrored"]
+        orders = torch.tensor([[frame_order(view, frames.shape[1])] * len(frames) for view in reordered])
+        features = iter(self.below_head(frames, orders) if reordered else ())
+        return [
+            self(frames.flip(-1), 0, self.end - 1) if view == "mirrored" else next(features) for view in views
+        ]
 
 
 class JointTower(VideoTower):
@@ -160,6 +168,16 @@ class TwoTowers(VideoTextEncoder):
             self._require_frames(frames.shape[1])
         return self.video(self._cast(frames), 0, self.video.split) if self.video.split else frames
 
+    def trunk_views(self, frames: Tensor, views: Sequence[View]) -> list[Tensor]:
+        if self.video.split != self.video.end - 1:
+            return super().trunk_views(frames, views)
+        self._require_frames(frames.shape[1])
+        return self.video.views_below_head(self._cast(frames), views)
+
+    @property
+    def views_are_free(self) -> bool:
+        return self.video.views_are_free and self.video.split == self.video.end - 1
+
     def video_top(self, features: Tensor) -> Tensor:
         if self.video.split == self.video.end:
             return features
@@ -178,27 +196,19 @@ class TwoTowers(VideoTextEncoder):
         return self.text(None, 0, self.text.end, tokens)[:, 0]
 
     def embed_orders(self, frames: Tensor, orders: Tensor) -> Tensor:
-        return self.embed_orders_with([], frames, orders)[0]
-
-    def embed_orders_with(self, twins: Sequence["TwoTowers"], frames: Tensor, orders: Tensor) -> Tensor:
-        """(1 + twins, V, B, D): `embed_orders` of this model and of others that `is_twin` of it."""
         self._require_frames(orders.shape[-1])
-        embeddings = [
-            torch.stack([model.video.through_head(features) for model in (self, *twins)])
-            for features in self.video.below_head(self._cast(frames), orders)
-        ]
-        return torch.stack(embeddings, 1)
+        below, end = self.video.below_head(self._cast(frames), orders), self.video.end
+        return torch.stack([self.video(features, end - 1, end) for features in below])
 
-    def is_twin(self, other: VideoTextEncoder) -> bool:
-        """Whether the video towers differ only in their heads, as before and after the default finetuning."""
-        if type(self) is not TwoTowers or type(other) is not TwoTowers:
-            return False
-        design = attrgetter("family", "architecture", "preprocessing")
-        ours, theirs = self.video.state_dict(), other.video.state_dict()
-        return (design(self), ours.keys()) == (design(other), theirs.keys()) and all(
-            name.startswith("head.") or torch.equal(tensor, theirs[name].to(tensor.device))
-            for name, tensor in ours.items()
-        )
+    @contextmanager
+    def cut_at_heads(self) -> Iterator[None]:
+        """Within the block each trunk is all but the head, as suits caching a model that does not learn."""
+        cuts = self.video.cut, self.text.cut
+        self.video.cut, self.text.cut = self.video.end - 1, self.text.end - 1
+        try:
+            yield
+        finally:
+            self.video.cut, self.text.cut = cuts
 
     def freeze(self, video: TrainedLayers, text: TrainedLayers) -> None:
         self.video.place_cut(video, "video")

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -175,6 +175,7 @@ def _evaluate(run: Run, models: Models, sets: Mapping[str, Clips]) -> None:
     from feint.eval.evaluation import evaluate
     from feint.models.io.card import write_scores
     from feint.pipeline.report import write_run_report
+    from feint.train.data.feature_cache import cache_folder
 
     if checkpoint := sets and finished_checkpoint(run):
         models = {
@@ -182,7 +183,10 @@ def _evaluate(run: Run, models: Models, sets: Mapping[str, Clips]) -> None:
             WITHOUT_NEGATIVES: baseline_model(run, checkpoint),
             AFTER: models[AFTER],
         }
-    results = evaluate(models, sets, run.recipe.eval, own_part(), run.recipe.trust_model)
+    settings = run.recipe.eval
+    if not settings.feature_cache and run.recipe.train.feature_cache_gb:
+        settings = replace(settings, feature_cache=cache_folder(run.recipe.train, run.out))
+    results = evaluate(models, sets, settings, own_part(), run.recipe.trust_model)
     if not is_first():
         return
     if "validation" in sets.keys() - run.named_test_sets.keys() and run.recipe.train.keep == "best":

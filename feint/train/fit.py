@@ -8,7 +8,7 @@ from feint.data.shards.dataset import Dataset
 from feint.distributed import from_first, in_step, is_first, joined
 from feint.errors import InputError
 from feint.models.encoder import VideoTextEncoder
-from feint.models.io.folder import save
+from feint.models.io import folder, reference
 from feint.models.io.loading import load
 from feint.progress import note
 from feint.train.checkpoint.folder import Checkpoints, Progress
@@ -20,7 +20,7 @@ from feint.train.module import Finetuning
 from feint.train.monitor import Monitor
 from feint.train.plan import Plan, make_plan
 from feint.train.requirements import require_installed
-from feint.train.weights import load_trained, make_trainable
+from feint.train.weights import as_configured, load_trained, make_trainable
 
 
 def train(
@@ -39,13 +39,21 @@ def train(
         with in_step():
             if is_first() and not Checkpoints(recipe.out).all():
                 encoder = encoder or load(recipe.model, trust=recipe.trust_model)
-                save(encoder, Checkpoints(recipe.out).start)
+                _save_start(as_configured(encoder, recipe.train), recipe)
             else:
                 encoder = None
         if runs_here(recipe.train):
             return _train_rank(recipe, inputs, encoder)
         del encoder
         return launch(recipe.train, _train_rank, recipe, inputs, None)
+
+
+def _save_start(encoder: VideoTextEncoder, recipe: Recipe) -> None:
+    start = Checkpoints(recipe.out).start
+    if recipe.train.nodes > 1:  # the others may not share this node's copy of the hub
+        folder.save(encoder, start)
+    else:
+        reference.save(encoder, recipe.model, start)
 
 
 def _train_rank(recipe: Recipe, inputs: TrainingInputs, encoder: VideoTextEncoder | None) -> Progress:

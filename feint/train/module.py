@@ -1,6 +1,8 @@
 """The training step from top to bottom, and then what Lightning needs around it."""
 
+import math
 from collections import deque
+from collections.abc import Sequence
 from typing import Any
 
 import pytorch_lightning as lightning
@@ -16,6 +18,7 @@ from feint.device import announce, autocast, local_device, precision_name
 from feint.distributed import gathered, in_step, is_first, own_part
 from feint.files import text_hash
 from feint.models.encoder import VideoTextEncoder
+from feint.models.views import COUNTERFACTUAL
 from feint.progress import note
 from feint.train.data.batches import Batch, Chunk, StepBatches
 from feint.train.data.feature_cache import fill_caches
@@ -57,21 +60,17 @@ class Finetuning(lightning.LightningModule):
     def forward(self, batch: Batch, clips: int) -> Embeddings:
         """The embeddings of the global batch of `clips`, of which `batch` is this rank's part."""
         encoded = self._encode_chunks(self.encoder, batch)
-        video, texts = (
+        videos, texts = (
             functional.normalize(torch.cat(parts).float(), dim=-1) for parts in zip(*encoded, strict=True)
         )
-        text = texts.new_zeros(batch.present.numel(), texts.shape[-1]).index_copy(0, batch.slots, texts)
-        parts = (
-            video,
-            text.unflatten(0, batch.present.shape),
-            batch.present,
-            batch.similarity,
-            batch.wording,
-        )
+        video = _laid_out(videos, batch.video_slots, (len(batch.present), 1 + len(COUNTERFACTUAL)))
+        text = _laid_out(texts, batch.slots, batch.present.shape)
+        parts = [video[:, 0], text, batch.present, batch.similarity, batch.wording]
+        altered = [video[:, 1:], batch.true_of_altered] if self.settings.counterfactual_videos else []
         # The cap lets gradients through, or a scale that once passed it could never come back.
         log_scale = self.encoder.log_scale.float().reshape(())
         scale = (log_scale - (log_scale - MAX_LOG_SCALE).relu().detach()).exp()
-        return Embeddings(*(gather(part, clips) for part in parts), scale)  # type: ignore[call-arg]
+        return Embeddings(*[gather(p, clips) for p in parts], scale, *[gather(p, clips) for p in altered])
 
     def _encode_chunks(self, encoder: VideoTextEncoder, batch: Batch) -> list[tuple[Tensor, Tensor]]:
         if len(batch.chunks) == 1 or not torch.is_grad_enabled():
@@ -149,11 +148,9 @@ class Finetuning(lightning.LightningModule):
         if self.settings.nodes > 1:  # the cache may be on each node's own disk
             shares.append((self.global_rank % self.settings.devices, self.settings.devices))
         for rank, ranks in shares:
-            with in_step(), autocast(self.encoder.device, self.precision):
-                numbers = self.plan.numbers
-                fill_caches(
-                    self.plan.batcher.examples, self.encoder, numbers[share(len(numbers), rank, ranks)]
-                )
+            with in_step():
+                numbers = self.plan.numbers[share(len(self.plan.numbers), rank, ranks)]
+                fill_caches(self.plan.batcher.examples, self.encoder, numbers, self.settings)
         self._fit_memory()
         self.train()
 
@@ -192,6 +189,12 @@ class Finetuning(lightning.LightningModule):
         """Of the latest step, before clipping."""
         strategy = self.trainer.strategy
         return strategy.gradient_norm() if isinstance(strategy, ZeroStrategy) else self._gradient_norm
+
+
+def _laid_out(vectors: Tensor, slots: Tensor, shape: Sequence[int]) -> Tensor:
+    """(*shape, D) with each vector in its flat slot, and zeros in the others."""
+    empty = vectors.new_zeros(math.prod(shape), vectors.shape[-1])
+    return empty.index_copy(0, slots, vectors).unflatten(0, shape)
 
 
 def _uploaded(tensors: Any, device: torch.device) -> Any:

@@ -1,5 +1,6 @@
 """The losses. They take the global batch's embeddings, so they know nothing of models or devices."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
@@ -27,9 +28,13 @@ class Embeddings(NamedTuple):
     similarity: Tensor
     """(B, C, 1 + K): the teacher's cosine with the true caption, 1 for that itself."""
     wording: Tensor
-    """(B, C) int64, equal where two captions read the same."""
+    """(B, C) int64, equal where two captions read the same or name the same class."""
     scale: Tensor
     """The scalar that turns cosines into logits."""
+    altered: Tensor | None = None
+    """(B, 2, D), unit length: each clip reversed, and mirrored; zero where that makes no negative true."""
+    true_of_altered: Tensor | None = None
+    """(B, C, 1 + K, 2) bool: the negatives that are true of those, and of which the caption is false."""
 
 
 class Objective(ABC):
@@ -60,7 +65,13 @@ class HardLabels(Objective):
     def __call__(self, batch: Embeddings) -> dict[str, Tensor]:
         logits = batch.scale * torch.einsum("bd,bckd->bck", batch.video, batch.text)
         divergence = candidate_loss(logits, self.targets(batch), batch.present)
-        return {"in_batch": in_batch_loss(batch), "negatives": self.settings.negatives_weight * divergence}
+        weight = self.settings.negatives_weight
+        terms = {"in_batch": in_batch_loss(batch), "negatives": weight * divergence}
+        if self.settings.counterfactual_videos:
+            terms["counterfactual_videos"] = weight * counterfactual_video_loss(batch)
+        if self.settings.wrong_video_weight:
+            terms["wrong_video"] = self.settings.wrong_video_weight * wrong_video_loss(batch)
+        return terms
 
     def targets(self, batch: Embeddings) -> Tensor:
         """(B, C, 1 + K) probabilities for the model to match."""
@@ -84,22 +95,49 @@ def candidate_loss(logits: Tensor, targets: Tensor, present: Tensor) -> Tensor:
     return _mean_where(terms.sum(-1), present[..., 1:].any(-1))
 
 
+def counterfactual_video_loss(batch: Embeddings) -> Tensor:
+    """On a clip reversed or mirrored, rank the negative that has become true above the caption.
+
+    Each wording is then true once and false once, so only the video can settle it. The sum is divided
+    as `candidate_loss`'s is, so that an altered clip weighs as much as the clip itself.
+    """
+    assert batch.altered is not None and batch.true_of_altered is not None
+    logits = batch.scale * torch.einsum("bvd,bckd->bckv", batch.altered, batch.text)
+    terms = functional.softplus(logits[:, :, :1] - logits).masked_fill(~batch.true_of_altered, 0)
+    return _mean_where(terms.sum((2, 3)), batch.present[..., 1:].any(-1))
+
+
+def wrong_video_loss(batch: Embeddings) -> Tensor:
+    """On the other clips, a caption and each of its negatives should be even: KL from a coin toss.
+
+    A liking for the way true captions are worded shows on every clip, and so costs more than it earns.
+    """
+    logits = batch.scale * batch.text @ batch.video.T  # (B, C, 1 + K, B)
+    leads = logits[:, :, :1] - logits[:, :, 1:]
+    terms = (functional.softplus(leads) + functional.softplus(-leads)) / 2 - math.log(2)
+    return _mean_where(terms, batch.present[:, :, 1:, None] & ~_also_true(batch)[:, :, None])
+
+
 def in_batch_loss(batch: Embeddings) -> Tensor:
     """The mean of the text-to-video and video-to-text cross-entropies.
 
     A caption is no negative for its own clip, nor for a clip that brings the same wording.
     """
     clips, per_clip = batch.wording.shape
-    present, wording = batch.present[..., 0].flatten(), batch.wording.flatten()
-    owner = torch.arange(clips, device=wording.device).repeat_interleave(per_clip)
+    present = batch.present[..., 0].flatten()
+    owner = torch.arange(clips, device=present.device).repeat_interleave(per_clip)
     logits = batch.scale * batch.text[:, :, 0].flatten(0, 1) @ batch.video.T  # (B * C, B)
     true = logits.gather(1, owner[:, None]).squeeze(1)
-    also_true = ((wording[:, None, None] == batch.wording) & batch.present[..., 0]).any(-1)
-    rivals = logits.masked_fill(also_true | ~present[:, None], EXCLUDED)
+    rivals = logits.masked_fill(_also_true(batch).flatten(0, 1) | ~present[:, None], EXCLUDED)
     # -log(e^true / (e^true + sum of e^rival)), in each direction.
     to_video = functional.softplus(rivals.logsumexp(1) - true)
     to_text = functional.softplus(rivals.logsumexp(0)[owner] - true)
     return _mean_where((to_video + to_text) / 2, present)
+
+
+def _also_true(batch: Embeddings) -> Tensor:
+    """(B, C, B) bool: the clips that bring each caption, its own among them."""
+    return ((batch.wording[..., None, None] == batch.wording) & batch.present[..., 0]).any(-1)
 
 
 def _mean_where(values: Tensor, counted: Tensor) -> Tensor:

@@ -15,8 +15,8 @@ from feint.data.splits import Splits
 from feint.errors import InputError
 from feint.models.encoder import VideoTextEncoder
 from feint.train.checkpoint.resume import TrainingInputs, training_inputs
-from feint.train.data.batches import Batcher, wording_of
-from feint.train.data.examples import Examples
+from feint.train.data.batches import Batcher
+from feint.train.data.examples import Examples, wording_of
 from feint.train.data.feature_cache import with_caches
 from feint.train.objectives import Objective, make_objective
 
@@ -42,7 +42,9 @@ def step_count(settings: TrainConfig, clips: int) -> int:
         raise InputError(
             "train.epochs is 0, so there is nothing to train. To score the model as it is, use `feint eval`."
         )
-    return settings.max_steps or max(1, math.ceil(settings.epochs * max(1, clips // settings.batch_size)))
+    return settings.max_steps or max(
+        settings.min_steps, math.ceil(settings.epochs * max(1, clips // settings.batch_size))
+    )
 
 
 def make_plan(recipe: Recipe, encoder: VideoTextEncoder, inputs: TrainingInputs | None = None) -> Plan:
@@ -62,7 +64,7 @@ def make_plan(recipe: Recipe, encoder: VideoTextEncoder, inputs: TrainingInputs 
         )
     steps = step_count(settings, len(splits.train))
     _require_contrast(dataset, sampler)
-    examples = Examples(dataset, corpus, encoder.preprocessing)
+    examples = Examples(dataset, corpus, encoder.preprocessing, settings.counterfactual_videos)
     examples = with_caches(
         examples, encoder, splits.train, steps / sampler.steps_per_epoch, settings, recipe.out
     )

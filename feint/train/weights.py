@@ -1,6 +1,7 @@
 """The weights that training changes: choosing them, and putting saved ones back in the model."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -12,6 +13,7 @@ from feint.config.fields import build
 from feint.config.train import TrainConfig
 from feint.errors import InputError
 from feint.models.encoder import VideoTextEncoder
+from feint.models.image_tower import use_change_head
 from feint.models.io.loading import load
 from feint.train.adapters import add_adapters, merge_adapters
 from feint.train.checkpoint.folder import WEIGHTS, Checkpoints, Progress
@@ -20,11 +22,24 @@ from feint.train.optimizer import whole_shape
 MAX_LOG_SCALE = math.log(100)
 
 
-def make_trainable(encoder: VideoTextEncoder, settings: TrainConfig) -> VideoTextEncoder:
-    """Turn the starting model into the one that takes the first step."""
+def as_configured(encoder: VideoTextEncoder, settings: TrainConfig) -> VideoTextEncoder:
+    """Give a loaded model the head, frames and precision that it is to be trained with, in place."""
+    if settings.temporal_head == "change":
+        use_change_head(encoder)
     if settings.frames:
         encoder.set_frames(settings.frames)
-    encoder.freeze(settings.video_layers, settings.text_layers)
+    own = encoder.preprocessing
+    encoder.preprocessing = replace(
+        own, sampling=settings.sampling or own.sampling, fit=settings.fit or own.fit
+    )
+    if settings.bf16_weights and not encoder.bf16:
+        encoder.round_to_bf16()
+    return encoder
+
+
+def make_trainable(encoder: VideoTextEncoder, settings: TrainConfig) -> VideoTextEncoder:
+    """Turn the starting model into the one that takes the first step."""
+    as_configured(encoder, settings).freeze(settings.video_layers, settings.text_layers)
     encoder.checkpoint_activations(settings.checkpoint_activations is True)
     if settings.patch_dropout and not encoder.drops_patches:
         raise InputError(

@@ -33,7 +33,7 @@ def test_the_estimated_steps_are_those_taken(inputs, tmp_path, cli, check):
 def test_the_estimated_memory_is_near_the_measured(inputs, tmp_path):
     settings = recipe_for(inputs, tmp_path, batch_size=64, frames=4).train
     module, batch = module_and_batch(inputs, tmp_path, clips=64, chunks=1, frames=4)
-    caption = module.plan.batcher.examples.candidates(3)[0].texts[0]
+    caption = module.plan.batcher.examples.candidates(3)[0].wordings[0]
     estimate = footprint(make_trainable(load(inputs / "model"), settings), caption, 4).device_bytes(
         settings, False
     )

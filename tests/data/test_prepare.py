@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from feint.config.data import DataConfig, PrepareConfig
 from feint.data.identity import video_hashes
+from feint.data.moments import jittered
 from feint.data.sampler import Sampler, share
 from feint.data.shards.corpus import CorpusWriter
 from feint.data.shards.dataset import Dataset
@@ -68,7 +69,10 @@ def test_stock_webdataset_reads_clips_and_negatives(inputs, tmp_path):
 
 def test_stored_frames_jitter_within_their_part_of_the_clip(inputs, tmp_path):
     dataset = prepare(*inputs, tmp_path / "d", SETTINGS)
-    assert [numbers(dataset.frames(0, 2, phases)) for phases in (None, [0, 0.99])] == [[7, 22], [2, 27]]
+    assert [numbers(dataset.frames(0, moments)) for moments in (2, jittered(2, [0, 0.99]))] == [
+        [7, 22],
+        [2, 27],
+    ]
 
 
 def test_parts_and_reruns_give_the_same_files_as_one_job(inputs, tmp_path):

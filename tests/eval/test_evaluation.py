@@ -13,9 +13,10 @@ from feint.data.clips import open_clips
 from feint.data.identity import video_hashes
 from feint.data.shards.prepare import prepare
 from feint.errors import InputError
-from feint.eval.encoding import Job, encode_clips, frame_orders
+from feint.eval.encoding import Job, encode_clips
 from feint.eval.evaluation import evaluate
 from feint.eval.verdict import findings
+from feint.models.views import frame_order
 from feint.records import WHOLE
 from tests.eval import reference
 from tests.eval.oracle import Biased, Blind, Broken, Oracle
@@ -48,9 +49,10 @@ def test_controls_take_away_what_they_claim_to(world, figures_of):
 
 
 def test_the_shuffled_control_is_the_model_on_shuffled_frames(world, jsonl, figures_of):
-    model, order = Oracle(), frame_orders(8)[1]
+    model, order = Oracle(), frame_order("shuffled", 8)
     frames = np.stack(list(open_clips(jsonl(world.questions), world.videos).frames(range(48), 8)))
-    videos = model.encode_frames(torch.tensor(frames[:, order]).permute(0, 1, 4, 2, 3) / 255)
+    frames[::2], frames[1::2] = frames[::2, order], frames[1::2, order[::-1]]
+    videos = model.encode_frames(torch.tensor(frames).permute(0, 1, 4, 2, 3) / 255)
     ranks = [
         reference.place(model.encode_text([row["caption"], *row["counterfactual"]]) @ video, 0)
         for row, video in zip(world.questions, videos, strict=True)
@@ -61,7 +63,7 @@ def test_the_shuffled_control_is_the_model_on_shuffled_frames(world, jsonl, figu
 
 @pytest.mark.parametrize("count", [1, 2, 4, 8, 12, 16])
 def test_shuffled_frames_are_all_the_frames_with_no_trend(count):
-    plain, shuffled, single = frame_orders(count)
+    plain, shuffled, single = (frame_order(view, count) for view in ("plain", "shuffled", "one_frame"))
     assert sorted(shuffled) == plain and len(set(single)) == 1
     assert count < 2 or shuffled != plain
     assert count < 4 or abs(np.corrcoef(plain, shuffled)[0, 1]) < 0.2
@@ -156,8 +158,8 @@ def test_models_that_differ_in_their_heads_share_the_layers_and_keep_their_own_v
     jobs = {number: Job(clips, number, controls=number > 1) for number in range(5)}
     alone = {name: encode_clips({name: model}, jobs, 2, WHOLE)[name] for name, model in models.items()}
     for name, model in models.items():
-        model.video.register_forward_pre_hook(lambda *_, name=name: ran.append(name))
-    models["deeper"].video.head.register_forward_pre_hook(lambda *_: ran.append("deeper"))
+        for module in set(model.video.modules()) - {model.video, *model.video.head.modules()}:
+            module.register_forward_pre_hook(lambda *_, name=name: ran.append(name))
     together = encode_clips(models, jobs, 2, WHOLE)
     assert "after" not in ran and "deeper" in ran
     for number in jobs:

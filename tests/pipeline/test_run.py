@@ -85,7 +85,7 @@ def test_a_frozen_video_tower_runs_once_per_clip(project, tmp_path, monkeypatch)
     clips, trunk = [], TwoTowers.video_trunk
     monkeypatch.setattr(TwoTowers, "video_trunk", lambda self, x: clips.append(len(x)) or trunk(self, x))
     model, _ = trained(project, tmp_path, **{"train.video_layers": "frozen", "train.max_steps": "12"})
-    assert sum(clips) == 24 + 3  # three of them also to foresee the cache's size
+    assert sum(clips) == 24 + 1  # and a blank one, to foresee the cache's size
     start = feint.load(project / "model")
     assert all(map(torch.equal, model.video.parameters(), start.video.parameters()))
 

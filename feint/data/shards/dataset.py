@@ -1,5 +1,6 @@
 """Random access to a dataset's samples, through an index of tar offsets."""
 
+import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +14,7 @@ import simplejpeg
 from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
+from feint.data.moments import Moments, shares
 from feint.data.shards.store import REMEDY, open_store
 from feint.data.shards.writer import FORMAT_VERSION, MANIFEST, sample_key
 from feint.errors import InputError
@@ -166,18 +168,20 @@ class Dataset:
         record = self._read(number, corpus, ["negatives.json"], json.loads)
         return record.get("paraphrases") or [[] for _ in record["captions"]]
 
-    def frames(self, number: int, count: int, phases: Sequence[float] | None = None) -> np.ndarray:
-        """uint8 (count, H, W, 3): a frame from each of `count` equal parts of the clip.
+    def frames(self, number: int, moments: Moments) -> np.ndarray:
+        """uint8 (T, H, W, 3): the stored frames nearest to some moments of the clip."""
+        return self._read(number, None, self._frame_members(moments), _decoded)
 
-        `phases` says where in its part each lies, from 0 to 1; the default is the middle.
-        """
-        if not self.stored_frames:
+    def frames_digest(self, number: int, moments: Moments) -> str:
+        """Equal wherever those frames are, in any dataset."""
+        members = self._frame_members(moments)
+        return self._read(number, None, members, lambda *jpegs: hashlib.sha256(b"".join(jpegs)).hexdigest())
+
+    def _frame_members(self, moments: Moments) -> list[str]:
+        if not (stored := self.stored_frames):
             raise InputError(f"{self} holds captions but no frames. Prepare it with --videos.")
-        positions = (
-            (np.arange(count) + np.asarray(0.5 if phases is None else phases)) * self.stored_frames / count
-        )
-        names = [frame_member(int(position)) for position in positions]
-        return self._read(number, None, names, _decoded)
+        # A moment between two stored frames takes the later one, however its share was rounded.
+        return [frame_member(min(int(at * stored + 1e-9), stored - 1)) for at in shares(moments)]
 
     def _listing(self, corpus: str | None) -> dict[str, Any]:
         if corpus is not None and corpus not in self.corpora:

@@ -3,6 +3,7 @@
 That gives them the prefix tree and the cut at any layer, and spares the import of transformers.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -16,13 +17,14 @@ from feint.files import read_json
 from feint.models import names
 from feint.models.backbones.processor import read_processor, to_preprocessing
 from feint.models.encoder import reorder
+from feint.models.image_tower import ImageTower
 from feint.models.initialisation import blank, seeded
 from feint.models.layers import ACTIVATIONS, Attention, FrameStem, Layer, Projection, Stack, empty
 from feint.models.names import Rule
-from feint.models.temporal import TemporalHead
+from feint.models.temporal_head import TemporalHead
 from feint.models.text import CausalText
 from feint.models.tokens import CLIP_VOCABULARY, ClipTokenizer
-from feint.models.towers import TwoTowers, VideoTower
+from feint.models.towers import TwoTowers
 from feint.models.weights import read_folder_weights
 
 FAMILIES = ("clip", "xclip")
@@ -94,8 +96,7 @@ class FrameHead(nn.Module):
         return self.temporal(self.projection(x[:, :, 0]))
 
 
-class ClipTower(VideoTower):
-    head: FrameHead
+class ClipTower(ImageTower):
     layer: type[Layer] = FrameLayer
 
     def __init__(self, vision: dict[str, Any], embedding: int, temporal: nn.Module) -> None:
@@ -106,8 +107,9 @@ class ClipTower(VideoTower):
         self.head = FrameHead(stack, embedding, temporal)
         self.batch_factor = 4 if vision["patch_size"] >= 32 else 1
 
-    def new_modules(self) -> list[nn.Module]:
-        return [self.head.temporal] if isinstance(self.head.temporal, TemporalHead) else []
+    def frames_and_patches(self, x: Tensor, start: int) -> tuple[Tensor, Tensor]:
+        x = self.run(self.layers[-1], self.frames_alone(x, start, self.depth), False)
+        return x[:, :, 0], x[:, :, 1:].unflatten(2, (math.isqrt(x.shape[2] - 1), -1))
 
 
 class XClipTower(ClipTower):

@@ -107,12 +107,9 @@ class InternVideoTower(VideoTower):
         states = self._states([self.stem(x)] if start == 0 else list(x.unbind(1)), start, stop)
         return self.head(states, self.run) if stop == self.end else torch.stack(states, 1)
 
-    def below_head(self, frames: Tensor, orders: Tensor) -> Iterator[list[Tensor]]:
+    def below_head(self, frames: Tensor, orders: Tensor) -> Iterator[Tensor]:
         states = self._states([self.stem(frames)], 0, self.end)
-        return ([reorder(x, order) for x in states] for order in orders)
-
-    def through_head(self, features: list[Tensor]) -> Tensor:
-        return self.head(features, self.run)
+        return (torch.stack([reorder(x, order) for x in states], 1) for order in orders)
 
     def _states(self, states: list[Tensor], start: int, stop: int) -> list[Tensor]:
         for index in self.layer_range(start, stop):

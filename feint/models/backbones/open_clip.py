@@ -27,7 +27,7 @@ from feint.files import read_json, write_json
 from feint.models.backbones.from_transformers import transformers_config
 from feint.models.backbones.wrapped import PretrainedTokenizer, WrappedImages, WrappedText
 from feint.models.initialisation import described_by, seeded
-from feint.models.temporal import TemporalHead
+from feint.models.temporal_head import TemporalHead
 from feint.models.tokens import ClipTokenizer, Tokens
 from feint.models.towers import TwoTowers
 from feint.models.weights import read_weights, require_match

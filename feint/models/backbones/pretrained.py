@@ -17,7 +17,7 @@ from feint.models.backbones.processor import read_processor, to_preprocessing
 from feint.models.backbones.wrapped import PretrainedTokenizer, WrappedImages, WrappedText
 from feint.models.initialisation import described_by, seeded
 from feint.models.names import Rule
-from feint.models.temporal import TemporalHead
+from feint.models.temporal_head import TemporalHead
 from feint.models.towers import TwoTowers
 from feint.models.weights import read_folder_weights, require_match
 
@@ -73,7 +73,8 @@ def rebuild(family: str, architecture: dict[str, Any], tokenizer: dict[str, Any]
 
 def rules(model: TwoTowers) -> list[Rule]:
     """The way back to transformers' names, for a model from `read_image_text`."""
-    heads = zip(("video.head.0", "text.head"), model.architecture["projections"], strict=True)
+    projection, _ = next(model.video.head.named_children())
+    heads = zip((f"video.head.{projection}", "text.head"), model.architecture["projections"], strict=True)
     scale_shape = model.architecture["scale_shape"]
     return [
         *(

@@ -1,5 +1,6 @@
 """Towers around models that transformers or timm run."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -10,9 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from feint.errors import InputError
-from feint.models.temporal import TemporalHead
+from feint.models.image_tower import ImageTower
 from feint.models.tokens import Tokens
-from feint.models.towers import Tower, VideoTower
+from feint.models.towers import Tower
 
 # Checkpointing a library's model in slices of the batch needs no knowledge of its layers.
 IMAGES_PER_CHECKPOINT = 16
@@ -107,23 +108,42 @@ class Wrapped(Tower):
                 hook.remove()
 
 
-class WrappedImages(Wrapped, VideoTower):
+class WrappedImages(Wrapped, ImageTower):
     """An image model on each frame, under a temporal head."""
 
-    head: nn.Sequential
     size: int
 
     def example(self) -> tuple[Tensor, ...]:
         return (torch.zeros(1, 3, self.size, self.size),)
 
     def new_modules(self) -> list[nn.Module]:
-        return [module for module in self.head if self.new or isinstance(module, TemporalHead)]
+        return [self.projection] * self.new + super().new_modules()
 
-    def forward(self, x: Tensor, start: int, stop: int, patch_dropout: float = 0.0) -> Tensor:
+    def frames_alone(self, x: Tensor, start: int, stop: int) -> Tensor:
         if start == 0:
             images = self.pooled([x.flatten(0, 1)], IMAGES_PER_CHECKPOINT)
             x = images.unflatten(0, x.shape[:2])
         return self.head(x) if stop == self.end else x
+
+    def frames_and_patches(self, x: Tensor, start: int) -> tuple[Tensor, Tensor]:
+        images = x.flatten(0, 1)
+        slices = images.split(IMAGES_PER_CHECKPOINT) if self.checkpointing else [images]
+        outputs: list[Any] = [self.run(self._with_patches, part) for part in slices]
+        pooled, patches = (torch.cat(parts).unflatten(0, x.shape[:2]) for parts in zip(*outputs, strict=True))
+        return pooled, patches
+
+    def _with_patches(self, images: Tensor) -> Any:
+        """The pooled vectors, and the last layer's output as an (N, G, G, W) grid."""
+        if not self.blocks:
+            raise InputError("This image model has no layers whose patches the change head could read.")
+        outputs = []
+        with self.blocks[-1].register_forward_hook(lambda _, __, output: outputs.append(output)):
+            pooled = self.features(self.backbone, images)
+        states = outputs[0] if isinstance(outputs[0], Tensor) else outputs[0][0]
+        if states.ndim == 3:  # class and register tokens come first
+            side = math.isqrt(states.shape[1])
+            return pooled, states[:, -(side**2) :].unflatten(1, (side, side))
+        return pooled, states.permute(0, 2, 3, 1) if states.shape[2] == states.shape[3] else states
 
 
 class WrappedText(Wrapped):

@@ -4,7 +4,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors.torch import save_file
+from torch import Tensor
 
 from feint.config.fields import convert
 from feint.errors import InputError, suggestion
@@ -13,6 +15,7 @@ from feint.imports import import_named, require_extra
 from feint.models.backbones import clip, official
 from feint.models.encoder import VideoTextEncoder
 from feint.models.flow_stream import FlowStream
+from feint.models.image_tower import restore_change_head
 from feint.models.initialisation import blank, described_by, seeded
 from feint.models.tokens import ClipTokenizer
 from feint.models.towers import TwoTowers
@@ -40,7 +43,9 @@ def save(model: VideoTextEncoder, folder: Path) -> None:
 def write(model: VideoTextEncoder, folder: Path) -> None:
     """Write the model's files into an existing folder."""
     config: dict[str, Any] = {FORMAT_KEY: FORMAT}
-    write_weights(model.state_dict(), folder / WEIGHTS)
+    write_weights(model.state_dict(), folder / WEIGHTS, compact=model.bf16)
+    if model.bf16:
+        config["bf16"] = True
     write_companions(model, folder)
     if isinstance(model, FlowStream):
         config["flow_embedding"], model = model.flow.out.out_features, model.base
@@ -65,17 +70,28 @@ def write_companions(model: VideoTextEncoder, folder: Path) -> None:
         write_json(folder / TRAINED_ON, list(model.trained_on))
 
 
-def write_weights(weights: Weights, path: Path) -> None:
-    """Tied tensors are written under each of their names, so that no reader can miss one."""
+def write_weights(weights: Weights, path: Path, compact: bool = False) -> None:
+    """Tied tensors are written under each of their names, so that no reader can miss one.
+
+    Args:
+        compact: Write in bf16 the tensors that lose nothing by it.
+    """
     plain, addresses = {}, set()
     for name, tensor in weights.items():
         tensor = (tensor.float() if tensor.is_floating_point() else tensor).detach().cpu().contiguous()
+        if compact and tensor.is_floating_point() and _fits_bf16(tensor):
+            tensor = tensor.bfloat16()
         address = tensor.untyped_storage().data_ptr()
         plain[name] = tensor.clone() if address in addresses else tensor
         addresses.add(address)
     save_file(plain, path, {"format": "pt"})
     # safetensors leaves its file readable by its owner alone, whatever the umask.
     path.chmod(path.parent.stat().st_mode & 0o666)
+
+
+def _fits_bf16(tensor: Tensor) -> bool:
+    """A float32 is a bfloat16 and 16 more bits, which come first in memory."""
+    return not tensor.flatten().view(torch.int16)[::2].any()
 
 
 def read(folder: Path, trust: bool = False) -> VideoTextEncoder:
@@ -90,8 +106,11 @@ def read(folder: Path, trust: bool = False) -> VideoTextEncoder:
         model = _build(config, folder, trust)
         if family not in _WRAPPED and "tokenizer" in config:
             model.tokenize = ClipTokenizer.read(folder, **config["tokenizer"])
+        if isinstance(model, TwoTowers):
+            restore_change_head(model)
         if "flow_embedding" in config:
             model = FlowStream(model, config["flow_embedding"])
+        model.bf16 = config.get("bf16") is True
     read_companions(model, folder)
     weights = read_weights(source := folder / WEIGHTS)
     require_match({name: tensor.shape for name, tensor in model.state_dict().items()}, weights, source)

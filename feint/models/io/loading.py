@@ -13,7 +13,7 @@ from feint.models.backbones.scratch import internvideo_from_clip
 from feint.models.encoder import VideoTextEncoder
 from feint.models.flow_stream import FlowStream
 from feint.models.initialisation import described_by
-from feint.models.io import folder
+from feint.models.io import folder, reference
 from feint.models.io import upstream_formats as foreign
 from feint.models.towers import TwoTowers
 from feint.progress import working
@@ -99,6 +99,8 @@ def _load_folder(path: Path, trust: bool) -> VideoTextEncoder:
         return _load_checkpoints(path)
     config = read_json(path / folder.CONFIG)
     with described_by(path / folder.CONFIG):
+        if reference.KEY in config:
+            return reference.read(path, config, lambda snapshot: _load_folder(snapshot, trust))
         if folder.FORMAT_KEY in config:
             return folder.read(path, trust)
         if "pretrained_cfg" in config:

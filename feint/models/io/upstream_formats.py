@@ -13,9 +13,11 @@ from feint.errors import InputError
 from feint.files import write_json
 from feint.models import names
 from feint.models.backbones import clip, internvideo, official, viclip
+from feint.models.change_head import ChangeHead
 from feint.models.encoder import VideoTextEncoder
+from feint.models.image_tower import use_change_head
 from feint.models.io import folder
-from feint.models.temporal import TemporalHead
+from feint.models.temporal_head import TemporalHead
 from feint.models.tokens import ClipTokenizer
 from feint.models.towers import TwoTowers
 from feint.models.weights import read_weights, require_match
@@ -73,7 +75,7 @@ def write_transformers(model: Any, out: Path) -> None:
     write_json(out / folder.CONFIG, config | {"dtype": "float32"})
     write_json(out / "preprocessor_config.json", model.architecture["processor"])
     folder.write_companions(model, out)
-    if (head := _temporal_head(model)) and head.widen.weight.any():
+    if (head := _temporal_head(model)) and (isinstance(head, nn.Linear) or head.widen.weight.any()):
         folder.write_weights(head.state_dict(), out / TEMPORAL_HEAD)
         note(f"AutoModel loads only the two towers. The trained temporal head is in {TEMPORAL_HEAD}.")
 
@@ -85,8 +87,11 @@ def read_extras(model: TwoTowers, path: Path) -> TwoTowers:
     folder.read_companions(model, path)
     if model.family in official.FAMILIES:
         model.tokenize = ClipTokenizer.read(path, model.architecture["context"], clean=True)
-    if (head := _temporal_head(model)) and (path / TEMPORAL_HEAD).exists():
+    if _temporal_head(model) and (path / TEMPORAL_HEAD).exists():
         weights = read_weights(path / TEMPORAL_HEAD)
+        if weights.keys() == {"weight"}:
+            use_change_head(model)
+        head = _temporal_head(model)
         require_match(
             {name: value.shape for name, value in head.state_dict().items()}, weights, path / TEMPORAL_HEAD
         )
@@ -94,5 +99,7 @@ def read_extras(model: TwoTowers, path: Path) -> TwoTowers:
     return model
 
 
-def _temporal_head(model: nn.Module) -> TemporalHead | None:
-    return next((module for module in model.modules() if isinstance(module, TemporalHead)), None)
+def _temporal_head(model: nn.Module) -> Any:
+    """What feint added to an image model: a `TemporalHead`, the map of a `ChangeHead`, or None."""
+    head = next((module for module in model.modules() if isinstance(module, TemporalHead | ChangeHead)), None)
+    return head.change if isinstance(head, ChangeHead) else head

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from more_itertools import flatten
 from torch import Tensor
 
 from feint.config.train import TrainConfig
 from feint.data.sampler import Sampler, share
-from feint.files import text_hash
 from feint.models.encoder import Tokens
+from feint.models.views import COUNTERFACTUAL, View
 from feint.train.data.examples import Examples
 
 
@@ -34,6 +35,9 @@ class Batch(NamedTuple):
     present: Tensor
     similarity: Tensor
     wording: Tensor
+    video_slots: Tensor
+    """For each video of the chunks, its flat position among (B, 1 + V): a clip, then its altered views."""
+    true_of_altered: Tensor
 
 
 @dataclass(frozen=True)
@@ -54,21 +58,31 @@ class Batcher:
         shape = (len(numbers), self.settings.captions_per_clip, self.candidates)
         present, similarity = np.zeros(shape, bool), np.zeros(shape, np.float32)
         wording = np.zeros(shape[:2], np.int64)
-        videos, texts, features = [], [], []
+        true_of_altered = np.zeros((*shape, len(COUNTERFACTUAL)), bool)
+        videos, texts = [], []
         for row, number in enumerate(numbers):
             groups = self.examples.candidates(number)
             captions, phases = self._draw(number, len(groups), epoch)
-            for column, caption in enumerate(captions):
-                group = groups[caption]
-                present[row, column, : len(group.texts)] = True
-                similarity[row, column, : len(group.texts)] = group.similarities
-                wording[row, column] = wording_of(group.texts[0])
-            videos.append(self.examples.video(number, phases))
-            texts.append([text for caption in captions for text in groups[caption].texts])
-            features.append(self.examples.text_features(number, captions))
+            drawn = [groups[caption] for caption in captions]
+            views: list[View] = ["plain"] if epoch is None else self.examples.views(drawn)
+            of_clip = []
+            for column, (wordings, negatives, meaning) in enumerate(drawn):
+                visit = (epoch or 0) * len(drawn) // len(groups)
+                of_clip += [wordings[visit % len(wordings)], *(negative.text for negative in negatives)]
+                present[row, column, : 1 + len(negatives)] = True
+                similarity[row, column, : 1 + len(negatives)] = [1, *(n.similarity for n in negatives)]
+                wording[row, column] = meaning
+                for slot, negative in enumerate(negatives, 1):
+                    if negative.true_when:
+                        shown = [view in views and view in negative.true_when for view in COUNTERFACTUAL]
+                        true_of_altered[row, column, slot] = shown
+            videos.append(self.examples.videos(number, views, phases))
+            texts.append(of_clip)
         parts = [share(len(numbers), chunk, chunks) for chunk in range(chunks)]
-        inputs = [self._chunk(videos[part], texts[part], features[part]) for part in parts]
-        return Batch(inputs, *map(torch.from_numpy, (np.flatnonzero(present), present, similarity, wording)))
+        inputs = [self._chunk(videos[part], texts[part]) for part in parts]
+        shown_as = np.insert(true_of_altered.any((1, 2)), 0, True, axis=1)
+        layout = np.flatnonzero(present), present, similarity, wording, np.flatnonzero(shown_as)
+        return Batch(inputs, *map(torch.from_numpy, (*layout, true_of_altered)))
 
     def _draw(self, number: int, captions: int, epoch: int | None) -> tuple[list[int], list[float] | None]:
         """Randomness hangs on the seed, the epoch and the clip, and so not on which process draws it."""
@@ -81,16 +95,15 @@ class Batcher:
         )
         return order[(epoch * wanted + np.arange(wanted)) % captions].tolist(), phases.tolist()
 
-    def _chunk(self, videos: list[Tensor], texts: list[list[str]], features: list[Tensor | None]) -> Chunk:
-        tokens = self.tokenize([text for of_clip in texts for text in of_clip])
-        padded = None
-        if cached := [of_clip for of_clip in features if of_clip is not None]:
-            rows = torch.cat(cached)
+    def _chunk(self, videos: list[list[Tensor]], texts: list[list[str]]) -> Chunk:
+        tokens, padded = self.tokenize(listed := list(flatten(texts))), None
+        if self.examples.text_cache:
+            rows = torch.cat(self.examples.text_cache.get(listed))
             # Where every text layer is frozen, one row stands for each text.
             filled = tokens.mask[:, :1] if len(rows) == len(tokens.ids) else tokens.mask
             padded = rows.new_zeros((*filled.shape, rows.shape[-1]))
             padded[filled] = rows
-        return Chunk(stacked(videos), tokens, padded)
+        return Chunk(stacked(list(flatten(videos))), tokens, padded)
 
 
 @dataclass(frozen=True)
@@ -106,11 +119,6 @@ class StepBatches(torch.utils.data.Dataset[Batch]):
         epoch, numbers = self.sampler.batch(step)
         chunks = chunk_count(len(numbers), self.ranks, self.batcher.settings.chunk_size)
         return self.batcher.batch(numbers[share(len(numbers), self.rank, self.ranks)].tolist(), chunks, epoch)
-
-
-def wording_of(caption: str) -> int:
-    """Equal for captions that read the same."""
-    return text_hash(" ".join(caption.lower().rstrip(".").split()))
 
 
 def stacked(videos: Sequence[Tensor]) -> Tensor:

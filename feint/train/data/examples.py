@@ -7,16 +7,26 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from feint.data.features import FeatureCache
+from feint.data.annotations.labels import label_words
+from feint.data.moments import jittered
 from feint.data.shards.dataset import Dataset
+from feint.data.text_features import TextFeatures
 from feint.data.transforms import Preprocessing, as_tensor
+from feint.files import text_hash
+from feint.models.frozen import ClipFeatures
+from feint.models.views import COUNTERFACTUAL, View, seen_as
+from feint.records import Negative
+from feint.text.captions import caption_key
 
 
 class Candidates(NamedTuple):
-    """A true caption followed by its negatives."""
+    """A true caption and its negatives."""
 
-    texts: list[str]
-    similarities: list[float]
+    wordings: list[str]
+    """The caption, and then any paraphrases of it."""
+    negatives: list[Negative]
+    meaning: int
+    """Equal for captions that read the same, or that name the same class."""
 
 
 @dataclass(frozen=True)
@@ -26,33 +36,60 @@ class Examples:
     dataset: Dataset
     corpus: str | None
     preprocessing: Preprocessing
-    video_cache: FeatureCache | None = None
-    text_cache: FeatureCache | None = None
+    counterfactual_videos: bool = False
+    video_cache: ClipFeatures | None = None
+    text_cache: TextFeatures | None = None
+    cache_dtype: torch.dtype = torch.float32
+    """The precision of the products that fill the caches."""
 
     def frames(self, number: int, phases: Sequence[float] | None = None) -> Tensor:
         """uint8 (T, 3, size, size)."""
-        return self.preprocessing.resize(
-            as_tensor(self.dataset.frames(number, self.preprocessing.frames, phases))
-        )
+        moments = self.preprocessing.moments
+        frames = self.dataset.frames(number, moments if phases is None else jittered(moments, phases))
+        return self.preprocessing.resize(as_tensor(frames))
 
-    def video(self, number: int, phases: Sequence[float] | None) -> Tensor:
-        """The clip's cached features, which cannot jitter, or else its frames."""
-        return self.video_cache.get(number)["video"] if self.video_cache else self.frames(number, phases)
+    def content(self, number: int) -> str:
+        """What the clip's features are cached under."""
+        return self.dataset.frames_digest(number, self.preprocessing.moments)
+
+    def views(self, groups: Sequence[Candidates]) -> list[View]:
+        """The clip as it is, and altered in each way that makes one of these negatives true."""
+        marks = {mark for group in groups for negative in group.negatives for mark in negative.true_when}
+        return ["plain", *(view for view in COUNTERFACTUAL if self.counterfactual_videos and view in marks)]
+
+    def videos(self, number: int, views: Sequence[View], phases: Sequence[float] | None) -> list[Tensor]:
+        """For each view the clip's cached features, which cannot jitter, or else its frames."""
+        if self.video_cache:
+            content = self.content(number)
+            return [self.video_cache.get(content, view) for view in views]
+        frames = self.frames(number, phases)
+        return [seen_as(view, frames) for view in views]
 
     def candidates(self, number: int) -> list[Candidates]:
         """One for each of the clip's captions."""
-        captions = self.dataset.sample(number).captions
-        negatives = self.dataset.negatives(number, self.corpus) if self.corpus else [[] for _ in captions]
+        sample = self.dataset.sample(number)
+        nothing: list[list] = [[] for _ in sample.captions]  # type: ignore[type-arg]
+        negatives = self.dataset.negatives(number, self.corpus) if self.corpus else nothing
+        paraphrases = self.dataset.paraphrases(number, self.corpus) if self.corpus else nothing
+        classes = sorted(map(label_words, sample.labels), key=len, reverse=True)
         return [
-            Candidates(
-                [caption, *(wrong.text for wrong in listed)], [1.0, *(wrong.similarity for wrong in listed)]
-            )
-            for caption, listed in zip(captions, negatives, strict=True)
+            Candidates([caption, *others], listed, _meaning(caption, classes))
+            for caption, others, listed in zip(sample.captions, paraphrases, negatives, strict=True)
         ]
 
-    def text_features(self, number: int, captions: Sequence[int]) -> Tensor | None:
-        """(tokens, W): the cached features of these captions' candidates, end to end."""
-        if self.text_cache is None:
-            return None
-        cached = self.text_cache.get(number, map(str, captions))
-        return torch.cat([cached[str(caption)] for caption in captions])
+    def texts(self, number: int) -> list[str]:
+        """All that the clip may bring to a step."""
+        return [
+            text
+            for group in self.candidates(number)
+            for text in (*group.wordings, *(negative.text for negative in group.negatives))
+        ]
+
+
+def wording_of(caption: str) -> int:
+    """Equal for captions that read the same."""
+    return text_hash(caption_key(caption))
+
+
+def _meaning(caption: str, classes: Sequence[str]) -> int:
+    return wording_of(next((words for words in classes if words in caption.lower()), caption))

@@ -1,23 +1,30 @@
-"""Running the frozen layers once per clip, before the first step."""
+"""Running the frozen layers once per clip and text, before the first step."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from itertools import accumulate
+from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 import torch
+from more_itertools import chunked
 from torch import Tensor
 
 from feint.config.train import TrainConfig
-from feint.data.features import FeatureCache
+from feint.device import compute_dtype, local_device
 from feint.models.encoder import TowerName, VideoTextEncoder
+from feint.models.frozen import ClipFeatures, clip_trunks, fill_texts, text_features, text_trunks
+from feint.models.views import VIEWS, View
 from feint.progress import note, track
+from feint.train.data.batches import stacked
 from feint.train.data.examples import Examples
+from feint.train.data.loader import loader
+from feint.train.precision import training_dtype
 
 CLIPS_FOR_SIZE_ESTIMATE = 3
 
-Compute = Callable[[Examples, VideoTextEncoder, int], dict[str, Tensor]]
+
+def cache_folder(settings: TrainConfig, out: Path) -> Path:
+    return settings.feature_cache or out / "features"
 
 
 def with_caches(
@@ -29,58 +36,90 @@ def with_caches(
     out: Path,
 ) -> Examples:
     """Give a cache to each tower with frozen layers, if its features are read again and fit the budget."""
-    folder = settings.feature_cache or out / "features"
-    captions = examples.dataset.index()["captions"][numbers].mean()
-    towers: dict[TowerName, tuple[float, Compute]] = {
-        "video": (epochs, _video_features),
-        "text": (epochs * settings.captions_per_clip / captions, _text_features),
-    }
-    caches = {}
-    for tower, (visits, compute) in towers.items():
+    dtype = (
+        compute_dtype(encoder.half_precision) if settings.precision == "auto" else training_dtype(settings)
+    )
+    examples = replace(examples, cache_dtype=dtype)
+
+    def is_cached(tower: TowerName, visits: float) -> bool:
         # Other runs may read a shared cache, however rarely this one does.
         reread = visits > 1 or settings.feature_cache
         if not (encoder.has_trunk(tower) and reread and settings.feature_cache_gb):
-            continue
-        probes = numbers[:CLIPS_FOR_SIZE_ESTIMATE].tolist()
-        sizes = [
-            sum(value.nbytes for value in compute(examples, encoder, number).values()) for number in probes
-        ]
-        gigabytes = np.mean(sizes) * len(numbers) / 1e9
+            return False
+        gigabytes = _bytes_per_clip(examples, encoder, tower, numbers) * len(numbers) / 1e9
         if gigabytes > settings.feature_cache_gb:
             note(f"Frozen {tower} layers run at every step: {gigabytes:.1f} GB is over feature_cache_gb.")
-            continue
-        content = [examples.dataset.digest, examples.corpus if tower == "text" else None]
-        caches[tower] = FeatureCache(folder, [tower, encoder.trunk_digest(tower), content])
-    return replace(examples, video_cache=caches.get("video"), text_cache=caches.get("text"))
+        return gigabytes <= settings.feature_cache_gb
+
+    folder, captions = cache_folder(settings, out), examples.dataset.index()["captions"][numbers].mean()
+    if is_cached("video", epochs):
+        examples = replace(examples, video_cache=ClipFeatures(folder, encoder, dtype))
+    if is_cached("text", epochs * settings.captions_per_clip / captions):
+        examples = replace(examples, text_cache=text_features(folder, encoder, dtype))
+    return examples
 
 
-def fill_caches(examples: Examples, encoder: VideoTextEncoder, numbers: np.ndarray) -> None:
-    """Compute what is missing, a clip at a time, so that no value depends on where a run was killed."""
-    towers: list[tuple[str, FeatureCache | None, Compute]] = [
-        ("Encoding clips", examples.video_cache, _video_features),
-        ("Encoding captions", examples.text_cache, _text_features),
-    ]
-    for description, cache, compute in towers:
-        if cache:
-            missing = [number for number in numbers.tolist() if number not in cache]
-            for number in track(missing, description, len(missing)):
-                cache.put(number, compute(examples, encoder, number))
+def fill_caches(
+    examples: Examples, encoder: VideoTextEncoder, numbers: np.ndarray, settings: TrainConfig
+) -> None:
+    """Compute what is missing of these clips' features, on the encoder's device."""
+    if examples.video_cache:
+        _fill_clips(examples.video_cache, examples, encoder, numbers.tolist(), settings)
+    if examples.text_cache:
+        texts = (text for number in numbers.tolist() for text in examples.texts(number))
+        fill_texts(examples.text_cache, encoder, texts, examples.cache_dtype)
 
 
-@torch.no_grad()
-def _video_features(examples: Examples, encoder: VideoTextEncoder, number: int) -> dict[str, Tensor]:
-    frames = encoder.preprocessing.normalise(examples.frames(number).to(encoder.device))
-    return {"video": encoder.video_trunk(frames[None])[0]}
+def _fill_clips(
+    cache: ClipFeatures,
+    examples: Examples,
+    encoder: VideoTextEncoder,
+    numbers: list[int],
+    settings: TrainConfig,
+) -> None:
+    contents = {number: examples.content(number) for number in numbers}
+    missing = {number: cache.missing(contents[number], _views(examples, number)) for number in numbers}
+    # A CPU gains nothing from batches, and without them no value depends on where a run was killed.
+    size = 1 if encoder.device.type == "cpu" else encoder.clips_per_batch
+    by_views = groupby(sorted(filter(missing.get, numbers), key=missing.__getitem__), missing.__getitem__)
+    if not (batches := [batch for _, group in by_views for batch in chunked(group, size)]):
+        return
+    loaded = zip(batches, loader(_Frames(examples), batches, settings, encoder.device), strict=True)
+    for batch, frames in track(
+        loaded, "Encoding clips", sum(map(len, batches)), "clips", lambda b: len(b[0])
+    ):
+        pixels = encoder.preprocessing.normalise(frames.to(encoder.device, non_blocking=True).contiguous())
+        features = clip_trunks(encoder, pixels, missing[batch[0]], examples.cache_dtype)
+        for number, by_view in zip(batch, features, strict=True):
+            cache.put(contents[number], by_view)
 
 
-@torch.no_grad()
-def _text_features(examples: Examples, encoder: VideoTextEncoder, number: int) -> dict[str, Tensor]:
-    groups = [candidates.texts for candidates in examples.candidates(number)]
-    tokens = encoder.tokenize([text for texts in groups for text in texts])
-    features = encoder.text_trunk(tokens.to(encoder.device)).cpu()
-    rows = [row[:length] for row, length in zip(features, tokens.lengths.tolist(), strict=True)]
-    ends = accumulate(map(len, groups))
-    return {
-        str(n): torch.cat(rows[end - len(texts) : end])
-        for n, (texts, end) in enumerate(zip(groups, ends, strict=True))
-    }
+@dataclass(frozen=True)
+class _Frames:
+    examples: Examples
+
+    def __getitem__(self, numbers: list[int]) -> Tensor:
+        return stacked([self.examples.frames(number) for number in numbers])
+
+
+def _views(examples: Examples, number: int) -> list[View]:
+    return examples.views(examples.candidates(number)) if examples.counterfactual_videos else ["plain"]
+
+
+def _bytes_per_clip(
+    examples: Examples, encoder: VideoTextEncoder, tower: TowerName, numbers: np.ndarray
+) -> float:
+    probes, home = numbers[:CLIPS_FOR_SIZE_ESTIMATE].tolist(), encoder.device
+    encoder.to(local_device())
+    try:
+        if tower == "text":
+            texts = [text for number in probes for text in examples.texts(number)]
+            sampled = text_trunks(encoder, texts[:: 1 + len(texts) // 8], examples.cache_dtype)
+            return float(np.mean([rows.nbytes for rows in sampled])) * len(texts) / len(probes)
+        size, count = encoder.preprocessing.size, encoder.preprocessing.frames
+        blank = torch.zeros(1, count, 3, size, size, device=encoder.device)
+        one = clip_trunks(encoder, blank, ["plain"], examples.cache_dtype)[0]["plain"].nbytes
+        views = [VIEWS if encoder.views_are_free else _views(examples, number) for number in probes]
+        return one * float(np.mean([len(listed) for listed in views]))
+    finally:
+        encoder.to(home)
