@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import redirect_stdout, suppress
 from typing import Any, TextIO
 
@@ -16,37 +16,51 @@ from feint.progress import note
 
 LIBRARY_DEFAULTS = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_TELEMETRY": "1"}
 HELP = ("-h", "--help")
-COMMANDS = {
-    "demo": "pipeline.demo",
-    "run": "pipeline.run",
-    "check": "cluster.check",
-    "prepare": "pipeline.prepare",
-    "parse": "negatives.parse",
-    "negatives": "negatives.negatives",
-    "audit": "negatives.audit",
-    "train": "pipeline.train",
-    "submit": "cluster.submit",
-    "status": "cluster.status",
-    "job": "cluster.job",
-    "export": "pipeline.export",
-    "eval": "evaluation.evaluate",
-    "score": "evaluation.score",
-    "review": "evaluation.review",
-    "embed": "search.embed",
-    "search": "search.search",
-    "rank": "search.rank",
-    "segment train": "segment.train",
-    "segment predict": "segment.predict",
-    "segment score": "segment.score",
-    "temporal train": "temporal.train",
-    "temporal search": "temporal.search",
-    "temporal order": "temporal.order",
-    "motion flow": "motion.flow",
-    "motion train": "motion.train",
-    "motion predict": "motion.predict",
-    "diff": "diff.diff",
-    "diff-benchmark": "diff.benchmark",
+GROUPS = {
+    "Teach a model your actions": {
+        "demo": "pipeline.demo",
+        "run": "pipeline.run",
+        "check": "cluster.check",
+        "status": "cluster.status",
+        "review": "evaluation.review",
+        "eval": "evaluation.evaluate",
+    },
+    "Use a model": {
+        "search": "search.search",
+        "rank": "search.rank",
+        "embed": "search.embed",
+        "export": "pipeline.export",
+    },
+    "Run on a SLURM cluster": {
+        "submit": "cluster.submit",
+        "job": "cluster.job",
+    },
+    "One stage at a time": {
+        "prepare": "pipeline.prepare",
+        "parse": "negatives.parse",
+        "negatives": "negatives.negatives",
+        "audit": "negatives.audit",
+        "train": "pipeline.train",
+        "score": "evaluation.score",
+    },
+    "Other video tools": {
+        "segment train": "segment.train",
+        "segment predict": "segment.predict",
+        "segment score": "segment.score",
+        "temporal train": "temporal.train",
+        "temporal search": "temporal.search",
+        "temporal order": "temporal.order",
+        "motion flow": "motion.flow",
+        "motion train": "motion.train",
+        "motion predict": "motion.predict",
+        "diff": "diff.diff",
+        "diff-benchmark": "diff.benchmark",
+    },
 }
+COMMANDS = {name: function for group in GROUPS.values() for name, function in group.items()}
+INTRODUCTION = """feint finetunes a video-text model to tell actions apart, and reports whether it worked:
+
+  feint run own-clips --data.annotations clips.csv --data.videos clips/"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -79,7 +93,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _dispatch(name: str, arguments: list[str], tool: list[str]) -> None:
     if name in HELP or (tool and " " not in name):
-        print(_overview(tool or list(COMMANDS)))
+        print(_overview(tool))
     elif name == "--version":
         from importlib.metadata import version
 
@@ -127,6 +141,12 @@ def _command(name: str) -> Command:
     return import_named(f"{__name__}.{COMMANDS[name]}")
 
 
-def _overview(names: Sequence[str]) -> str:
-    verbs = "".join(f"  {name:<16} {summary(_command(name))}\n" for name in names)
-    return f"usage: feint COMMAND ...\n\n{verbs}\n`feint COMMAND --help` lists its options."
+def _overview(tool: Sequence[str]) -> str:
+    """One tool's commands or, with none, all of them in their groups."""
+
+    def listed(names: Iterable[str]) -> str:
+        return "\n".join(f"  {name:<16} {summary(_command(name))}" for name in names)
+
+    groups = (f"{title}:\n{listed(names)}" for title, names in GROUPS.items())
+    body = [listed(tool)] if tool else [INTRODUCTION, *groups]
+    return "\n\n".join(["usage: feint COMMAND ...", *body, "`feint COMMAND --help` lists its options."])
