@@ -55,11 +55,5 @@ def is_whole(path: Path) -> bool:
         return False
 
 
-def file_key(path: Path) -> list[object]:
-    """A cache key that changes when the file does, even if its size and modification time are kept."""
-    status = path.stat()
-    return [path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-
-
 def _checksum(tensors: Mapping[str, Tensor]) -> str:
     return str(sum(zlib.crc32(value.flatten().view(torch.uint8).numpy().data) for value in tensors.values()))

@@ -165,6 +165,23 @@ def test_lists_and_predictions_find_a_video_with_or_without_its_folder(feint):
     assert "no prediction for day1/a" in feint("segment score two.csv a.csv").err
 
 
+def test_rows_marked_test_are_scored_and_not_trained_on(feint):
+    header, *rows = Path("labels.csv").read_text().splitlines()
+    marks = ["train", "Test", "train", "train", "", ""]
+    Path("labels.csv").write_text(
+        "\n".join(map(",".join, zip([header, *rows], ["split", *marks], strict=True)))
+    )
+    outcome = feint(f"{TRAIN['segment']} --out new")
+    assert (
+        "1 to train on, 1 to validate on, 1 to test on" in outcome.err and "On 1 test videos" in outcome.out
+    )
+    clips = [f"{colour}/{n},{colour},{'test' * (n == 0)}" for colour in COLOURS for n in range(3)]
+    Path("clips.csv").write_text("\n".join(["video,label,split", *clips]))
+    assert feint(TRAIN["motion"].replace("classes", "clips.csv --videos classes --out marked")).status == 0
+    counts = json.loads(Path("marked/metrics.json").read_text())["clips"]
+    assert counts == {"train": 2, "validation": 2, "test": 2}
+
+
 def test_motion_refuses_a_test_clip_that_links_to_a_training_clip(feint):
     Path("test/red").mkdir(parents=True)
     Path("test/red/new.mp4").symlink_to(Path("classes/red/1.mp4").resolve())
