@@ -5,6 +5,7 @@ import json
 import re
 import unicodedata
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 from feint.data.annotations.columnar import BadCell
@@ -65,7 +66,42 @@ def texts_of(cell: Any, plural: bool = False) -> list[str]:
     texts = [text_of(item) for item in (cell if isinstance(cell, list) else [cell])]
     if any(len(text) > MAX_CAPTION_CHARACTERS for text in texts):
         raise BadCell(f"is longer than {MAX_CAPTION_CHARACTERS:,} characters")
-    return [whole_characters(text).replace("\N{NO-BREAK SPACE}", " ") for text in texts]
+    return list(map(_cleaned, texts))
+
+
+def trimmed(column: Sequence[Any]) -> list[str] | None:
+    """`text_of` for a whole column at once, or None if a cell is no text."""
+    kinds = set(map(type, column))
+    if kinds <= {str, type(None)}:
+        return list(map(str.strip, column if kinds == {str} else (cell or "" for cell in column)))
+    return None
+
+
+def single_texts(column: Sequence[Any]) -> list[str] | None:
+    """A whole column's texts at once, or None if a cell needs `texts_of`."""
+    texts = trimmed(column)
+    if not texts or max(map(len, texts)) > MAX_CAPTION_CHARACTERS or any(map(_LIST_OF_TEXTS.match, texts)):
+        return None
+    return texts if all(map(str.isascii, texts)) else list(map(_cleaned, texts))
+
+
+def plain_seconds(column: Sequence[Any]) -> list[float | None] | None:
+    """A whole column's times at once, or None if a cell is more than digits and a point."""
+    texts = trimmed(column)
+    if (
+        not texts
+        or not re.fullmatch(r"[0-9.]*+", "".join(texts))
+        or max(map(len, texts)) > _MAX_TIME_CHARACTERS
+    ):
+        return None
+    try:
+        return [float(text) if text else None for text in texts]
+    except ValueError:
+        return None
+
+
+def _cleaned(text: str) -> str:
+    return whole_characters(text).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def parsed_list(text: str) -> list[Any] | None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 from feint.errors import InputError
@@ -53,7 +53,7 @@ class Table:
         table = cls(source, {}, places, counted_in)
         spelt: dict[str, str] = {}
         for key in keys:
-            cells = [record.get(key) for record in records]
+            cells = list(map(dict.get, records, repeat(key)))
             # Records from several hands spell one key in several ways.
             first = spelt.setdefault(squashed(key), key)
             earlier = table.columns.get(first, ())

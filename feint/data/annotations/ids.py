@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 from feint.config.data import VIDEO_SUFFIXES
@@ -27,6 +29,22 @@ def video_key(video: str) -> str:
         .removeprefix("./")
     )
     return _FEINT6K_FOLDER.sub("", split_suffix(plain)[0])
+
+
+def one_name_per_video(videos: Iterable[str]) -> dict[str, str]:
+    """For each id that spells an earlier one otherwise, that one. `a.mp4` and `a.mov` stay two videos."""
+    distinct = list(dict.fromkeys(videos))
+    joined = "\n" + "\n".join(distinct) + "\n"
+    suffix = split_suffix(distinct[0])[1] if distinct else ""
+    is_uniform = joined.count(f"{suffix}\n") == len(distinct) if suffix else "." not in joined
+    if is_uniform and joined.isascii() and not any(odd in joined for odd in ("\\", "\n./", "video/")):
+        return {}  # as nearly always, and then there is no need for a million keys
+    spellings: dict[str, list[str]] = defaultdict(list)
+    for video in distinct:
+        spellings[video_key(video)].append(video)
+    several = (group for group in spellings.values() if len(group) > 1)
+    one_file = (group for group in several if len({split_suffix(video)[1] for video in group} - {""}) < 2)
+    return {video: group[0] for group in one_file for video in group[1:]}
 
 
 def vatex_source(video: str) -> tuple[str, float, float] | None:

@@ -144,7 +144,7 @@ _OTHERS = {"caption": (), "label": ("caption", "counterfactual"), "video": ("sta
 
 
 def _videos(table: Table, headers: list[str]) -> list[str]:
-    videos = table.converted(headers[0], cells.text_of, "")
+    videos = cells.trimmed(table[headers[0]]) or table.converted(headers[0], cells.text_of, "")
     for header in headers[1:]:
         others = table.converted(header, cells.text_of, "")
         videos = [video or other for video, other in zip(videos, others, strict=True)]

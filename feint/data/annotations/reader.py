@@ -1,22 +1,27 @@
 """Captions, questions and class labels from users' own files and from data sets as published."""
 
-import gc
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, repeat
+from operator import attrgetter
 from pathlib import Path
 from typing import Literal
 
 from feint.config.tables import AS_FOUND, AnnotationConfig
-from feint.data.annotations.ids import split_suffix, video_key
+from feint.data.annotations.bulk import records, without_collection
+from feint.data.annotations.cells import single_texts
+from feint.data.annotations.ids import one_name_per_video
 from feint.data.annotations.labels import label_captions, one_spelling
 from feint.data.annotations.names import is_plural
 from feint.data.annotations.parsing import Parsed, bad_rows, parse, say_what_was_read
 from feint.data.annotations.roles import is_numeric
 from feint.errors import InputError
 from feint.records import Annotation, Clip, Question, Sample
+
+_CAPTION = attrgetter("caption")
+_VIDEO = attrgetter("clip.video")
+_PLACE = attrgetter("clip.video", "clip.start", "clip.end")
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,7 @@ def read(
         max_bad_share: The share of rows that may be left out for a fault, if not that of `settings`.
     """
     settings = settings.for_table(path)
-    with _without_collection():
+    with without_collection():
         parts = parse(path, settings, want)
         labels = [part.texts("label") for part in parts]
         names = one_spelling(filter(None, chain.from_iterable(chain.from_iterable(labels))))
@@ -63,17 +68,15 @@ def read(
                 f"Give the classes names, or choose their column with {settings.option('label')}."
             )
         classes = {label: (name, label_captions(name, settings.templates)) for label, name in names.items()}
-        annotations = [
-            row for pair in zip(parts, labels, strict=True) for row in _annotations(*pair, classes)
-        ]
+        annotations = list(chain.from_iterable(map(_annotations, parts, labels, repeat(classes))))
         share = settings.max_bad_share if max_bad_share is None else max_bad_share
         bad = bad_rows(parts, path, settings, share, adjustable=bool(max_bad_share))
-        captioned = [row for row in annotations if row.caption]
+        captioned = list(filter(_CAPTION, annotations))
         if not captioned:
             raise InputError(f"{path} holds no captions.")
-        counts = {"clip": _count_clips(row.clip for row in captioned), "caption": len(captioned)}
+        counts = {"clip": len(set(_places(captioned))), "caption": len(captioned)}
     optional = {
-        "question": sum(bool(row.counterfactuals) for row in captioned),
+        "question": sum(map(bool, map(attrgetter("counterfactuals"), captioned))),
         "class": len(set(names.values())),
         "empty caption": len(annotations) - len(captioned),
     }
@@ -92,34 +95,29 @@ def read_annotations(
     return read(path, settings, want).annotations
 
 
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """Millions of new objects, none in a cycle, would set off the garbage collector for most of the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 def _annotations(
     part: Parsed, labels: list[list[str]], classes: dict[str, tuple[str, tuple[str, ...]]]
 ) -> list[Annotation]:
     headers, faults = part.roles.get("caption", []), part.table.faults
+    clips = records(Clip, len(part.table), video=part.videos, start=part.starts, end=part.ends)
+    is_plain = len(headers) == 1 and not part.roles.keys() & {
+        "label",
+        "counterfactual",
+        "paraphrase",
+        "aspect",
+    }
+    if is_plain and not is_plural(headers[0]) and (single := single_texts(part.table[headers[0]])):
+        found = records(Annotation, len(clips), clip=clips, caption=single, split=part.splits)
+        return [annotation for row, annotation in enumerate(found) if row not in faults] if faults else found
     by_column = [part.listed(header) for header in sorted(headers, key=is_plural)]
     captions = by_column[0] if len(by_column) == 1 else _merged(by_column, len(part.table))
     counterfactuals, paraphrases, origins, aspects = map(
         part.texts, ("counterfactual", "paraphrase", "origin", "aspect")
     )
-    found: list[Annotation] = []
-    place, clip = None, Clip("")
-    for row, here in enumerate(zip(part.videos, part.starts, part.ends, strict=True)):
+    found = []
+    for row, clip in enumerate(clips):
         if row in faults:
             continue
-        if here != place:
-            place, clip = here, Clip(*here)
         texts, split, aspect = captions[row], part.splits[row], "".join(aspects[row][:1])
         own = [classes[label] for label in labels[row] if label] if labels[row] else ()
         label = own[0][0] if own else ""
@@ -151,47 +149,42 @@ def _merged(by_column: Sequence[list[list[str]]], rows: int) -> list[list[str]]:
     return merged
 
 
-def _count_clips(clips: Iterable[Clip]) -> int:
-    places = {(clip.video, clip.start, clip.end) for clip in clips}
-    videos = {video for video, _, _ in places}
-    if len({video[-4:] if "." in video else "" for video in videos}) == 1:
-        return len(places)
-    names = _one_name_per_video(videos)
-    return len({(names[video], start, end) for video, start, end in places})
+def _places(annotations: Sequence[Annotation]) -> Iterator[tuple[str, float | None, float | None]]:
+    """Equal for annotations of one clip."""
+    places = map(_PLACE, annotations)
+    if renamed := one_name_per_video(map(_VIDEO, annotations)):
+        return ((renamed.get(video, video), start, end) for video, start, end in places)
+    return places
 
 
 def group_by_clip(annotations: Iterable[Annotation], keep_empty: bool = False) -> list[Sample]:
     """One sample per clip, in order of first mention. `a` and `a.mp4` name the same video."""
-    with _without_collection():
-        kept = [annotation for annotation in annotations if annotation.caption or keep_empty]
-        names = _one_name_per_video(annotation.clip.video for annotation in kept)
+    with without_collection():
+        kept = list(annotations if keep_empty else filter(_CAPTION, annotations))
         groups: dict[tuple[str, float | None, float | None], list[Annotation]] = defaultdict(list)
-        for annotation in kept:
-            clip = annotation.clip
-            groups[names[clip.video], clip.start, clip.end].append(annotation)
-        return [_sample(Clip(*place), group) for place, group in groups.items()]
+        for place, annotation in zip(_places(kept), kept, strict=True):
+            groups[place].append(annotation)
+        if any(any(map(attrgetter(name), kept)) for name in ("counterfactuals", "label")):
+            return [_sample(Clip(*place), group) for place, group in groups.items()]
+        # The first row of each clip may spell its video otherwise than the first row of that video.
+        clips = [g[0].clip if g[0].clip.video == place[0] else Clip(*place) for place, g in groups.items()]
+        splits = map(_split, clips, groups.values()) if any(map(attrgetter("split"), kept)) else repeat("")
+        captions = [tuple(map(_CAPTION, group)) for group in groups.values()]
+        return records(Sample, len(clips), clip=clips, captions=captions, split=splits)
 
 
-def _sample(clip: Clip, group: list[Annotation]) -> Sample:
+def _split(clip: Clip, group: list[Annotation]) -> str:
     splits = {a.split for a in group if a.split}
     if len(splits) > 1:
         raise InputError(f"{clip} is marked as both {' and '.join(sorted(splits))}. Give it one split.")
+    return "".join(splits)
+
+
+def _sample(clip: Clip, group: list[Annotation]) -> Sample:
     questions = [
         Question(clip, a.caption, a.counterfactuals, a.aspect, paraphrases=a.paraphrases)
         for a in group
         if a.counterfactuals
     ]
     labels = {a.label: None for a in group if a.label}
-    return Sample(clip, tuple([a.caption for a in group]), tuple(questions), "".join(splits), tuple(labels))
-
-
-def _one_name_per_video(videos: Iterable[str]) -> dict[str, str]:
-    spellings: dict[str, list[str]] = defaultdict(list)
-    for video in dict.fromkeys(videos):
-        spellings[video_key(video)].append(video)
-    names: dict[str, str] = {}
-    for group in spellings.values():
-        distinct_files = len(group) > 1 and len({split_suffix(video)[1] for video in group} - {""}) > 1
-        for video in group:
-            names[video] = video if distinct_files else group[0]
-    return names
+    return Sample(clip, tuple(map(_CAPTION, group)), tuple(questions), _split(clip, group), tuple(labels))

@@ -193,7 +193,7 @@ def clip_times(table: Table, roles: Roles, settings: TableConfig) -> tuple[Secon
     if "duration" in found and "end" not in found:
         lengths = zip(starts, found["duration"], strict=True)
         ends = [None if length is None else round((start or 0) + length, 9) for start, length in lengths]
-    for row, (start, end) in enumerate(zip(starts, ends, strict=True)):
+    for row, (start, end) in enumerate(zip(starts, ends, strict=True) if found else ()):
         if end is not None and end <= (start or 0):
             fault = f"the clip ends at {end:g} s, which is not after its start at {start or 0:g} s"
             table.faults.setdefault(row, fault)
@@ -203,6 +203,8 @@ def clip_times(table: Table, roles: Roles, settings: TableConfig) -> tuple[Secon
 
 
 def _in_seconds(table: Table, header: str, unit: str, rates: Seconds | None) -> Seconds:
+    if unit == "s" and (plain := cells.plain_seconds(table[header])):
+        return plain
     read = partial(cells.seconds_of, unit=unit, decimal_comma=table.decimal_comma)
     if rates is None:
         remembered = lru_cache(1 << 17)(read)  # times repeat

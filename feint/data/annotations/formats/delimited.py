@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
+from operator import itemgetter
 
 from feint.data.annotations.columnar import Table, require_size, squashed
 from feint.errors import InputError
@@ -16,7 +17,7 @@ MAX_HEADER_CHARACTERS = 10_000
 MAX_BROKEN_QUOTES = 10_000
 """Each is read on to the next quote and then read again, which must not take quadratic time."""
 
-_WORDS = re.compile(r"\ufeff?[A-Za-z_]{2,20}(?: [A-Za-z_()]{2,10})? ?")
+_WORDS = re.compile(r"\ufeff?[A-Za-z_]{2,20}+(?: [A-Za-z_()]{2,10}+)?+ ?")
 
 Meaning = Callable[[str], str | None]
 """What a column of this name holds, or None for a name that is not known."""
@@ -61,7 +62,7 @@ def read_delimited(source: str, text: str, meaning: Meaning, headerless: bool = 
         above = next(at for at, row in enumerate(cells) if len(row) > 1 or at == above)
     _refuse_rows_above(source, cells, above)
     lost: list[str] = []
-    rows = _rows(source, lines, above, delimiter, lost)
+    rows = _row_a_line(lines, above, delimiter) or _rows(source, lines, above, delimiter, lost)
     table = under_header(source, rows, meaning, headerless, "line", delimiter)
     table.lost[:0] = lost
     table.decimal_comma = delimiter == ";"
@@ -81,6 +82,15 @@ def _joined(place: str) -> InputError:
     return InputError(
         f"{place}: this is the header of a second table. Give both tables the same header, or split the file."
     )
+
+
+def _row_a_line(lines: list[str], at: int, delimiter: str) -> Iterator[tuple[int, list[str]]] | None:
+    """Like `_rows` and twice as fast, unless a quote is broken or spans lines."""
+    try:
+        rows = list(csv.reader(lines[at:], delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return None
+    return enumerate(rows, start=at + 1) if len(rows) == len(lines) - at else None
 
 
 def _rows(
@@ -159,7 +169,7 @@ def under_header(
         if cells[0].strip() or any(map(str.strip, cells)):
             kept.append(cells)
             numbers.append(number)
-    columns = list(zip(*kept, strict=True)) or [()] * width
+    columns = [list(map(itemgetter(at), kept)) for at in range(width)]
     table = Table(source, {}, numbers, counted_in, lost=lost)
     for position, (name, below) in enumerate(zip(header, columns, strict=True), start=1):
         if name in table.columns:
@@ -178,8 +188,8 @@ def _rows_with_names(columns: Sequence[Sequence[str]], meaning: Meaning, header:
     """The rows in which one of these columns holds a column's name, as where two files were joined."""
     rows = set()
     for cells, own in zip(columns, header, strict=False):
-        words = {cell for cell in set(filter(_WORDS.fullmatch, set(cells))) if meaning(cell.strip("\ufeff "))}
-        words |= {own, f"\ufeff{own}"} if own else set()
-        if not words.isdisjoint(cells):
+        words = {cell for cell in set(filter(_WORDS.fullmatch, cells)) if meaning(cell.strip("\ufeff "))}
+        words |= {name for name in (own, f"\ufeff{own}") if own and name in cells}
+        if words:
             rows |= {row for row, cell in enumerate(cells) if cell in words}
     return sorted(rows)

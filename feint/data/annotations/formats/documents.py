@@ -38,6 +38,8 @@ _JSON = json.JSONDecoder(
 
 
 def read_json(source: str, text: str, meaning: Meaning) -> Table:
+    if (records := _record_a_line(text)) is not None:
+        return Table.of_records(source, records, range(1, len(records) + 1), "line")
     values = list(_values(source, text))
     if len(values) == 1 and isinstance(values[0][1], dict):
         return _of_document(source, values[0][1], meaning)
@@ -45,6 +47,19 @@ def read_json(source: str, text: str, meaning: Meaning) -> Table:
         records = [*chain.from_iterable(value if isinstance(value, list) else [value] for _, value in values)]
         return _of_list(source, records, range(1, len(records) + 1), "record")
     return _of_list(source, [value for _, value in values], [line for line, _ in values], "line")
+
+
+def _record_a_line(text: str) -> list[dict[str, Any]] | None:
+    """Tidy JSON Lines in one call of the decoder, which then shares their keys too."""
+    body = text.rstrip()
+    count = body.count("\n") + 1
+    if count < 2 or body[0] != "{" or body.count("}\n{") != count - 1:
+        return None
+    try:
+        records = _JSON.decode("[" + body.replace("}\n{", "},\n{") + "]")
+    except (ValueError, RecursionError, KeyError):
+        return None
+    return records if len(records) == count and set(map(type, records)) == {dict} else None
 
 
 def _values(source: str, text: str) -> Iterator[tuple[int, Any]]:
