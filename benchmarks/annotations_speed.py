@@ -60,8 +60,8 @@ def main() -> None:
                     check=True,
                 )
                 read, grouped, gigabytes, clips = map(float, done.stdout.split())
-                figures = f"read {read:.1f} s, with grouping {grouped:.1f} s, {gigabytes:.1f} GB, {clips:,.0f} clips"
-                print(f"{table.name}, {checkout.resolve().name}: {figures}", flush=True)
+                figures = f"read {read:.1f} s, grouped {grouped:.1f} s, {gigabytes:.1f} GB, {clips:,.0f}"
+                print(f"{table.name}, {checkout.resolve().name}: {figures} clips", flush=True)
 
 
 if __name__ == "__main__":

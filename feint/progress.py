@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -17,6 +18,12 @@ LOG_EVERY_SECONDS = 30.0
 def note(message: str) -> None:
     # One write, so that lines from several threads or ranks do not run into each other.
     print(f"{message}\n", end="", file=sys.stderr, flush=True)
+
+
+@cache
+def note_once(message: str) -> None:
+    """For what several stages of one command would each say. `note_once.cache_clear()` starts afresh."""
+    note(message)
 
 
 def printable(text: str) -> str:

@@ -12,7 +12,7 @@ from feint.device import enough_memory, release
 from feint.errors import InputError, suggestion
 from feint.imports import import_named
 from feint.process import tune_process
-from feint.progress import note
+from feint.progress import note, note_once
 
 LIBRARY_DEFAULTS = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_TELEMETRY": "1"}
 HELP = ("-h", "--help")
@@ -73,6 +73,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.environ.setdefault(variable, value)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a caption must not crash an ASCII terminal
+    note_once.cache_clear()
     try:
         with redirect_stdout(_Stdout(sys.stdout)):
             _dispatch(name, arguments, tool)

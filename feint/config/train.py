@@ -4,7 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from feint.config.fields import TrainedLayers, incidental, require_at_least, require_share
+from feint.config.fields import (
+    MAX_FRAMES,
+    TrainedLayers,
+    incidental,
+    require_at_least,
+    require_at_most,
+    require_share,
+)
 from feint.errors import InputError
 
 
@@ -102,6 +109,7 @@ class TrainConfig:
 
     def __post_init__(self) -> None:
         require_at_least(2, self, "batch_size")
+        require_at_most(MAX_FRAMES, self, "frames")
         require_at_least(
             1,
             self,

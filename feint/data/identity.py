@@ -48,7 +48,7 @@ def one_id_per_video(rows: Sequence[Annotation], folder: VideoFolder | None) -> 
         for video in dict.fromkeys(row.clip.video for row in rows)
     }
     return [
-        row if video_key(name := ids[row.clip.video]) == video_key(row.clip.video)
+        row if (name := ids[row.clip.video]) == row.clip.video or video_key(name) == video_key(row.clip.video)
         else replace(row, clip=replace(row.clip, video=name))
         for row in rows
     ]  # fmt: skip

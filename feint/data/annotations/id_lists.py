@@ -11,7 +11,7 @@ from feint.data.annotations.names import meaning
 from feint.data.annotations.parsing import bad_rows, parse, say_what_was_read
 from feint.data.annotations.tables import BINARY_SUFFIXES, read_text
 from feint.errors import InputError
-from feint.progress import note, printable
+from feint.progress import note_once, printable
 
 
 def read_ids(path: Path, settings: TableConfig = AS_FOUND) -> set[str]:
@@ -22,7 +22,7 @@ def read_ids(path: Path, settings: TableConfig = AS_FOUND) -> set[str]:
         raise InputError(f"{path} lists no video ids.")
     if ids is not None:
         keys = {video_key(video) for video in ids}
-        note(printable(f"{path}: a list; {len(keys):,} video id{'s' * (len(keys) > 1)}"))
+        note_once(printable(f"{path}: a list; {len(keys):,} video id{'s' * (len(keys) > 1)}"))
         return keys
     parts = parse(path, CompanionConfig(beside=Columns(video=column)), "video")
     bad_rows(parts, path, settings, 0)  # a lost id could be a test video's

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from feint.config.tables import TEMPLATES
-from feint.progress import note
+from feint.progress import note_once
 from feint.records import Question, Sample
 
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z0-9])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
@@ -60,7 +60,7 @@ def one_spelling(names: Iterable[str], known: Iterable[str] = ()) -> dict[str, s
     chosen = {_letters(name): name for name in known}
     spellings = {name: chosen.setdefault(_letters(name), name) for name, _ in Counter(names).most_common()}
     if changed := [f"{name!r} as {kept!r}" for name, kept in spellings.items() if name != kept]:
-        note(f"Reading {', '.join(changed[:10])}{', and so on' * (len(changed) > 10)}.")
+        note_once(f"Reading {', '.join(changed[:10])}{', and so on' * (len(changed) > 10)}.")
     return spellings
 
 

@@ -16,7 +16,7 @@ from feint.data.annotations.tables import read_table
 from feint.data.annotations.times import EDGES, Seconds, assign_times, clip_times, spread
 from feint.data.annotations.unread_times import refuse_unread_times
 from feint.errors import InputError, suggestion
-from feint.progress import note, printable
+from feint.progress import note_once, printable
 
 OWN_NAME = "file name"
 LISTED_ROWS = 10
@@ -216,4 +216,4 @@ def say_what_was_read(
     remarks = dict.fromkeys(remark for part in parts for remark in part.table.remarks)
     left_out = f"{len(bad):,} row{'s' * (len(bad) > 1)} left out:" * bool(bad)
     said = [first.layout.title, first.columns, figures, *remarks, left_out]
-    note(printable(f"{source}: {'; '.join(filter(None, said))}") + listed(bad))
+    note_once(printable(f"{source}: {'; '.join(filter(None, said))}") + listed(bad))

@@ -14,6 +14,7 @@ import simplejpeg
 from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
+from feint.data.annotations.cells import whole_characters
 from feint.data.moments import Moments, shares
 from feint.data.shards.store import REMEDY, open_store
 from feint.data.shards.writer import FORMAT_VERSION, MANIFEST, sample_key
@@ -54,6 +55,7 @@ _MANIFEST = TypeAdapter(_Manifest)
 def sample_json(sample: Sample) -> bytes:
     questions = [
         {"caption": question.caption, "counterfactual": question.counterfactuals, "aspect": question.aspect}
+        | ({"paraphrases": question.paraphrases} if question.paraphrases else {})
         for question in sample.questions
     ]
     record = {
@@ -150,10 +152,17 @@ class Dataset:
         record = self._read(number, None, ["json"], json.loads)
         clip = Clip(record["video"], record["start"], record["end"])
         questions = (
-            Question(clip, q["caption"], tuple(q["counterfactual"]), q["aspect"]) for q in record["questions"]
+            Question(
+                clip,
+                whole_characters(q["caption"]),
+                _texts(q, "counterfactual"),
+                q["aspect"],
+                _texts(q, "paraphrases"),
+            )
+            for q in record["questions"]
         )
         labels = tuple(record.get("labels", ()))
-        return Sample(clip, tuple(record["captions"]), tuple(questions), record["split"], labels)
+        return Sample(clip, _texts(record, "captions"), tuple(questions), record["split"], labels)
 
     def negatives(self, number: int, corpus: str) -> list[list[Negative]]:
         """For each of the sample's captions, its negatives."""
@@ -201,6 +210,11 @@ class Dataset:
             raise InputError(
                 f"{self}/{listing['file']} is damaged at sample {number} ({error}). Copy or prepare it again."
             ) from error
+
+
+def _texts(record: dict[str, Any], key: str) -> tuple[str, ...]:
+    """The first release stored half an emoji as it came."""
+    return tuple(map(whole_characters, record.get(key, ())))
 
 
 def _members(file: BinaryIO, key: str, wanted: set[str]) -> dict[str, bytes]:
