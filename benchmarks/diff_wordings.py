@@ -10,7 +10,7 @@ from pathlib import Path
 
 from feint.config.diff import DiffConfig
 from feint.tools.diff.reading import Reader
-from feint.tools.diff.wording import Reading, read_by_rule
+from feint.tools.diff.wording import Claim, read_by_rule
 
 FAMILIES = {
     "speed": ["speed"],
@@ -25,7 +25,7 @@ def wordings(side: str) -> list[tuple[str, str]]:
     return [(text, label) for line in lines for label, _, text in [line.partition(" ")]]
 
 
-def label_of(reading: Reading | None) -> str:
+def label_of(reading: Claim | None) -> str:
     family = next(
         (name for name, members in FAMILIES.items() if reading and reading.quantity in members), None
     )

@@ -16,7 +16,7 @@ import numpy as np
 
 from feint.cli import main
 from feint.data.video.writer import write_video
-from feint.tools.segment.scoring import table
+from feint.tools.segment.segment_scores import table
 
 FPS = 25
 ORDERS = 2

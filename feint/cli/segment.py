@@ -123,8 +123,8 @@ def score(
     """
     _check(fps, needs_extra=False)
     check_output(json, json_figures("background"), inputs=[truth, predicted, ids])
-    from feint.tools.segment.comparison import score_files
-    from feint.tools.segment.scoring import table
+    from feint.tools.segment.pairing import score_files
+    from feint.tools.segment.segment_scores import table
     from feint.tools.segment.segments import BACKGROUND
 
     figures = score_files(

@@ -1,6 +1,6 @@
 """Search results as one self-contained page, on which every hit plays."""
 
-import base64
+from base64 import b64encode
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -29,11 +29,8 @@ def write_page(path: Path, text: str, hits: Sequence[Hit], videos: Path) -> None
         failures = track(written, "Copying the hits", len(hits), "clips")
         for hit, strip, copy, failure in zip(hits, strips, copies, failures, strict=True):
             rows.append({"hit": hit, "name": hit.path.relative_to(videos), "link": hit.path.as_uri()})
-            if problem := strip if isinstance(strip, Unreadable) else failure:
-                rows[-1]["problem"] = problem.reason
+            if isinstance(shown := failure or strip, Unreadable):
+                rows[-1]["problem"] = shown.reason
             else:
-                rows[-1] |= {
-                    "pictures": map(data_url, strip),
-                    "clip": base64.b64encode(copy.read_bytes()).decode(),
-                }
+                rows[-1] |= {"pictures": map(data_url, shown), "clip": b64encode(copy.read_bytes()).decode()}
     write_text(path, render("search.html", text=text, rows=rows, videos=videos))

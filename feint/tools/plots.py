@@ -27,7 +27,7 @@ def colours(labels: Iterable[str]) -> dict[str, Any]:
 def figure(path: Path, inches: tuple[float, float], legend: Mapping[str, Any]) -> Iterator[Axes]:
     """Yield axes to draw on, then write them as a PNG. Dollar signs in names are not mathematics."""
     with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}):
-        axes = Figure(figsize=inches).subplots()
+        axes = (whole := Figure(figsize=inches)).subplots()
         yield axes
         if names := list(legend)[:MAX_LEGEND_ENTRIES]:
             handles = [Patch(color=legend[name]) for name in names]
@@ -41,6 +41,6 @@ def figure(path: Path, inches: tuple[float, float], legend: Mapping[str, Any]) -
                 frameon=False,
             )
         with atomic(path) as temporary:
-            axes.figure.savefig(
+            whole.savefig(
                 temporary, format="png", dpi=120, bbox_inches="tight", metadata={"Software": "feint"}
-            )  # type: ignore[union-attr]
+            )

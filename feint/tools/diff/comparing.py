@@ -25,7 +25,7 @@ from feint.tools.diff.known_answers import unfitness
 from feint.tools.diff.planning import Stage
 from feint.tools.diff.reading import Reader
 from feint.tools.diff.vision_chat import VisionChat
-from feint.tools.diff.wording import Reading, is_about_motion, names_a_phase
+from feint.tools.diff.wording import Claim, is_about_motion, names_a_phase
 
 MEASURED_PROPOSALS = ("the movement is faster", "the action takes longer", "the range of motion is larger")
 MAX_LOCAL_REPLY_TOKENS = 256
@@ -117,7 +117,7 @@ class Comparer:
         comparison.differences = [answers[number] for number in range(len(statements))]
         return comparison
 
-    def _measured(self, comparison: Comparison, text: str, reading: Reading) -> Difference:
+    def _measured(self, comparison: Comparison, text: str, reading: Claim) -> Difference:
         spans, stage = self._scope(comparison, text)
         motions = [
             footage.motion.between(*span) for footage, span in zip(comparison.pair, spans, strict=True)

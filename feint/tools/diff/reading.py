@@ -4,7 +4,7 @@ from functools import cached_property
 
 from feint.negatives.judges import EntailmentModel
 from feint.tools.diff.vocabulary import Quantity
-from feint.tools.diff.wording import Reading, is_static, read_by_rule
+from feint.tools.diff.wording import Claim, is_static, read_by_rule
 
 HYPOTHESES: dict[Quantity, tuple[str, str]] = {
     "speed": ("It moves fast.", "It moves slowly."),
@@ -19,14 +19,14 @@ class Reader:
     def __init__(self, model: str) -> None:
         self.model = model
 
-    def __call__(self, statement: str) -> Reading | None:
+    def __call__(self, statement: str) -> Claim | None:
         """What the statement claims, or None if it is about something that flow does not measure."""
         if (reading := read_by_rule(statement)) or is_static(statement):
             return reading
         margins = self.margins(statement)
         quantity = max(margins, key=lambda name: abs(margins[name]))
         return (
-            Reading(quantity, 1 if margins[quantity] > 0 else -1)
+            Claim(quantity, 1 if margins[quantity] > 0 else -1)
             if abs(margins[quantity]) > MIN_MARGIN
             else None
         )

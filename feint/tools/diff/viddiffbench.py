@@ -19,7 +19,7 @@ MarkedFrames = Mapping[tuple[str, str], tuple[Sequence[int], Sequence[int]]]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class LabelOutcome:
     """What became of one label."""
 
     record: Record
@@ -50,7 +50,7 @@ def run(
             for number, label in enumerate(record.labels):
                 found = matches.get(number)
                 outcomes.append(
-                    Outcome(record, label, *((differences[found[0]], found[1]) if found else (None,)))
+                    LabelOutcome(record, label, *((differences[found[0]], found[1]) if found else (None,)))
                 )
             keys = [str(number) for number in range(len(differences))]
         else:
@@ -59,16 +59,16 @@ def run(
                 Statement(x.description, x.of_motion, marked.get((record.key, x.key))) for x in labels
             ]
             differences = comparer.compare(*record.pair, record.description, statements).differences
-            outcomes += [Outcome(record, *pair) for pair in zip(labels, differences, strict=True)]
+            outcomes += [LabelOutcome(record, *pair) for pair in zip(labels, differences, strict=True)]
             keys = [label.key for label in labels]
         predictions.append({key: found.as_json() for key, found in zip(keys, differences, strict=True)})
     task = {"task": "open", "matcher": matcher.model} if matcher else {"task": "closed"}
     return task | summarise(outcomes, is_open=bool(matcher)) | {"predictions": predictions}
 
 
-def summarise(outcomes: Sequence[Outcome], is_open: bool) -> dict[str, Any]:
+def summarise(outcomes: Sequence[LabelOutcome], is_open: bool) -> dict[str, Any]:
     """Figures in percent: over all labels, and by split, action and difference."""
-    groups: dict[str, dict[str, list[Outcome]]] = {
+    groups: dict[str, dict[str, list[LabelOutcome]]] = {
         name: defaultdict(list) for name in ("split", "action", "difference")
     }
     for outcome in outcomes:
@@ -86,7 +86,7 @@ def summarise(outcomes: Sequence[Outcome], is_open: bool) -> dict[str, Any]:
     return {"all": _figures(outcomes, is_open), "mean_of_splits": mean, **tables}
 
 
-def _figures(outcomes: Sequence[Outcome], is_open: bool) -> dict[str, Any]:
+def _figures(outcomes: Sequence[LabelOutcome], is_open: bool) -> dict[str, Any]:
     counted = [outcome for outcome in outcomes if outcome.label.truth != "c"]
     right = [outcome.prediction == outcome.label.truth for outcome in counted]
     figures: dict[str, Any] = {"labels": len(counted), "recall" if is_open else "accuracy": _percent(right)}

@@ -31,13 +31,13 @@ _AGAINST = (
 _FOOTAGE = "(video|clip|recording|footage|film)"
 
 
-class Reading(NamedTuple):
+class Claim(NamedTuple):
     quantity: Quantity
     sign: int
     """1 if the statement is truer of the video with more of the quantity, and -1 if of the one with less."""
 
 
-def read_by_rule(statement: str) -> Reading | None:
+def read_by_rule(statement: str) -> Claim | None:
     """The reading of the first clause that has one."""
     readings = (_read(clause) for clause in _clauses(statement) if not _has(STATIC, clause))
     return next(filter(None, readings), None)
@@ -72,13 +72,13 @@ def _clauses(statement: str) -> list[str]:
     return [re.sub(_AGAINST, "", part.strip()) for part in parts]
 
 
-def _read(clause: str) -> Reading | None:
+def _read(clause: str) -> Claim | None:
     for pattern, quantity, sign in HEADS:
         if found := re.search(pattern, clause):
             rest = f"{clause[: found.start('head')]}@{clause[found.end('head') :]}"
             turns = len(re.findall(rf"\b({TURNS}|by the other|^the other)\b", rest))
             turns += bool(re.fullmatch(AMOUNTS, found["head"])) and _has(SHRINKS, rest)
-            return Reading(_narrowed(quantity, clause), sign * (-1) ** turns)
+            return Claim(_narrowed(quantity, clause), sign * (-1) ** turns)
     return None
 
 

@@ -16,9 +16,9 @@ from feint.records import LooseEnd
 from feint.tools.holdout import Member, split
 from feint.tools.inputs import is_feature_file, list_inputs, open_features
 from feint.tools.labelled import held_out_furthest
-from feint.tools.segment.comparison import LENGTH_TOLERANCE
 from feint.tools.segment.encoders import ReadyFeatures
 from feint.tools.segment.label_files import FPS_ADVICE, Labels, matching_keys, name_key
+from feint.tools.segment.pairing import LENGTH_TOLERANCE
 from feint.tools.segment.segments import Segment, flatten
 
 

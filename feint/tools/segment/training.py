@@ -25,7 +25,7 @@ from feint.tools.segment.label_files import Labels
 from feint.tools.segment.model import Segmenter
 from feint.tools.segment.pooling import UNKNOWN, Pooling, Recording, finetune, first_pooling
 from feint.tools.segment.recordings import find_recordings, fitted_labels, ready_features, split_recordings
-from feint.tools.segment.scoring import score, table
+from feint.tools.segment.segment_scores import score, table
 from feint.tools.segment.segments import labels_at
 from feint.tools.segment.smoothing import DEFAULT_PENALTY, Smoother, count_transitions
 from feint.tools.segment.windows import Windows

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from feint.errors import InputError
 from feint.tools.segment.label_files import read_labels
 from feint.tools.segment.recordings import find_recordings
-from feint.tools.segment.scoring import edit_score
+from feint.tools.segment.segment_scores import edit_score
 from feint.tools.segment.segments import Segment, flatten, labels_at
 
 

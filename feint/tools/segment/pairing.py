@@ -8,7 +8,7 @@ from feint.config.tables import PLAIN_TABLE, TableConfig
 from feint.errors import InputError
 from feint.progress import note
 from feint.tools.segment.label_files import Labels, listed_videos, matching_keys, read_labels
-from feint.tools.segment.scoring import Runs, score
+from feint.tools.segment.segment_scores import Runs, score
 from feint.tools.segment.segments import BACKGROUND, flatten
 
 LENGTH_TOLERANCE = 0.01
