@@ -21,7 +21,7 @@ from feint.distributed import merged
 from feint.errors import InputError
 from feint.eval.ranks import as_array
 from feint.models.encoder import TEXTS_PER_BATCH, VideoTextEncoder, unit
-from feint.models.frozen import ClipFeatures, clip_trunks, fill_texts, text_features, text_trunks
+from feint.models.frozen import ClipFeatures, cast_once, clip_trunks, fill_texts, text_features, text_trunks
 from feint.models.towers import TwoTowers
 from feint.models.views import View, frame_order
 from feint.progress import track_batches
@@ -114,7 +114,7 @@ def _encode_together(
         }
 
     encoded: dict[object, Any] = {}
-    with _ready(list(models.values()), "Encoding clips"):
+    with _ready(list(models.values()), "Encoding clips"), cast_once(first, dtype):
         for batch in track_batches(batches, f"Encoding clips ({', '.join(models)})", "clips"):
             frames = dict(zip(filter(missing.get, batch), decoded, strict=False))
             encoded |= {key: frames.pop(key) for key in list(frames) if isinstance(frames[key], Unreadable)}

@@ -5,13 +5,14 @@ in. So training, evaluation and any runs that share a folder reuse one another's
 """
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
 import torch
 from more_itertools import chunked
-from torch import Tensor
+from torch import Tensor, nn
 
 from feint.data.features import FeatureCache
 from feint.data.text_features import TextFeatures
@@ -51,6 +52,22 @@ class ClipFeatures:
 
 def text_features(folder: Path, encoder: VideoTextEncoder, dtype: torch.dtype) -> TextFeatures:
     return TextFeatures(folder, _identity(encoder, "text", dtype))
+
+
+@contextmanager
+def cast_once(encoder: VideoTextEncoder, dtype: torch.dtype) -> Iterator[None]:
+    """Hold the video layers' matrices in `dtype`. Casting them for each clip is a fifth of a CPU's work."""
+    modules = encoder.video.named_modules() if encoder.bf16 else ()
+    below_head = [module for name, module in modules if not name.startswith("head")]
+    on_cpu = (module.weight for module in below_head if type(module) is nn.Linear and module.weight.is_cpu)
+    originals = {weight: weight.data for weight in on_cpu}
+    try:
+        for weight in originals:
+            weight.data = weight.data.to(dtype)
+        yield
+    finally:
+        for weight, original in originals.items():
+            weight.data = original
 
 
 @torch.no_grad()

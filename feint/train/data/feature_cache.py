@@ -12,7 +12,7 @@ from torch import Tensor
 from feint.config.train import TrainConfig
 from feint.device import compute_dtype, local_device
 from feint.models.encoder import TowerName, VideoTextEncoder
-from feint.models.frozen import ClipFeatures, clip_trunks, fill_texts, text_features, text_trunks
+from feint.models.frozen import ClipFeatures, cast_once, clip_trunks, fill_texts, text_features, text_trunks
 from feint.models.views import VIEWS, View
 from feint.progress import note, track
 from feint.train.data.batches import stacked
@@ -85,13 +85,13 @@ def _fill_clips(
     if not (batches := [batch for _, group in by_views for batch in chunked(group, size)]):
         return
     loaded = zip(batches, loader(_Frames(examples), batches, settings, encoder.device), strict=True)
-    for batch, frames in track(
-        loaded, "Encoding clips", sum(map(len, batches)), "clips", lambda b: len(b[0])
-    ):
-        pixels = encoder.preprocessing.normalise(frames.to(encoder.device, non_blocking=True).contiguous())
-        features = clip_trunks(encoder, pixels, missing[batch[0]], examples.cache_dtype)
-        for number, by_view in zip(batch, features, strict=True):
-            cache.put(contents[number], by_view)
+    total, dtype = sum(map(len, batches)), examples.cache_dtype
+    with cast_once(encoder, dtype):
+        for batch, frames in track(loaded, "Encoding clips", total, "clips", lambda pair: len(pair[0])):
+            frames = frames.to(encoder.device, non_blocking=True).contiguous()
+            features = clip_trunks(encoder, encoder.preprocessing.normalise(frames), missing[batch[0]], dtype)
+            for number, by_view in zip(batch, features, strict=True):
+                cache.put(contents[number], by_view)
 
 
 @dataclass(frozen=True)
