@@ -1,6 +1,5 @@
 """From a checkpoint, a run or any model to an exported folder."""
 
-import copy
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -48,7 +47,7 @@ def export_checkpoint(
     from feint.train.weights import trained_model
 
     progress, hashes = Progress.read(checkpoint), Checkpoints.around(checkpoint).trained_on()
-    model = trained_model(checkpoint, copy.deepcopy(start))
+    model = trained_model(checkpoint, start)
     model.trained_on = sorted({*(model.trained_on or ()), *map(str, hashes.tolist())})
     card = {"base_model": progress.recipe["model"], "recipe": progress.recipe, "step": progress.step}
     return export(model, out, settings, start, card)

@@ -12,6 +12,7 @@ from torch import Tensor
 from feint.config.fields import build
 from feint.config.train import TrainConfig
 from feint.errors import InputError
+from feint.models.copies import sharing_copy
 from feint.models.encoder import VideoTextEncoder
 from feint.models.image_tower import use_change_head
 from feint.models.io.loading import load
@@ -48,6 +49,8 @@ def make_trainable(encoder: VideoTextEncoder, settings: TrainConfig) -> VideoTex
     encoder.patch_dropout = settings.patch_dropout
     if settings.lora_rank:
         add_adapters(encoder, settings.lora_rank, settings.seed)
+    for parameter in trained_tensors(encoder).values():
+        parameter.data = parameter.data.clone()  # they may be those of a `sharing_copy`
     if settings.logit_scale:
         encoder.log_scale.data.fill_(math.log(settings.logit_scale))
     return encoder
@@ -90,9 +93,9 @@ def starting_model(checkpoint: Path, trust: bool = False) -> VideoTextEncoder:
 
 @torch.no_grad()
 def trained_model(checkpoint: Path, start: VideoTextEncoder | None = None) -> VideoTextEncoder:
-    """The model as it was at a checkpoint, on the CPU, in eval mode. It is made of `start`, in place."""
+    """The model as it was at a checkpoint, on the CPU, in eval mode. It shares `start`'s frozen weights."""
     settings = build(TrainConfig, Progress.read(checkpoint).recipe["train"])
-    encoder = make_trainable(start or starting_model(checkpoint), settings)
+    encoder = make_trainable(sharing_copy(start) if start else starting_model(checkpoint), settings)
     load_trained(encoder, checkpoint)
     if settings.lora_rank:
         merge_adapters(encoder)

@@ -11,6 +11,7 @@ from feint import hub
 from feint.config.export import ExportConfig
 from feint.errors import InputError
 from feint.imports import require_extra
+from feint.models.copies import sharing_copy
 from feint.models.encoder import VideoTextEncoder
 from feint.models.flow_stream import FlowStream
 from feint.models.io import folder, onnx, sentence_layout
@@ -50,7 +51,7 @@ def export(
         card: What the model card tells: any of base_model, step, data, recipe and scores.
     """
     _check_request(model, settings, base)
-    model = copy.deepcopy(model).cpu().float().eval()
+    model = (sharing_copy(model) if settings.blend == 1 else copy.deepcopy(model)).cpu().float().eval()
     if base is not None and settings.blend != 1:
         _blend(model, base, settings.blend)
     size, count = model.preprocessing.size, model.preprocessing.frames
