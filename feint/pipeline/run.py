@@ -37,7 +37,7 @@ RESULTS = ("checkpoints", "logs", "model", "metrics.json", "report.html", STAGES
 RUN = Kind(
     "a feint run",
     marker=f"{RESOLVED_RECIPE}|checkpoints/step-*/progress.json",
-    members="|".join(RESULTS),
+    members="|".join([*RESULTS, "versions.json"]),
     shares_folder=True,
 )
 CLAIM_SECONDS = 2

@@ -100,10 +100,21 @@ def export_fingerprint(run: Run) -> object:
     return [Progress.read(checkpoint).run_id, checkpoint.name]
 
 
+def is_exported(run: Run) -> bool:
+    """The card is the user's to edit, so it need only be there, with the facts that it is made from."""
+    try:
+        read_json(run.model / "provenance.json")
+    except (InputError, OSError):
+        return False
+    return (run.model / "README.md").exists() and run.is_current(
+        "export", export_fingerprint(run), [run.model]
+    )
+
+
 def export_run(run: Run) -> Models:
     """Returns the starting and the trained model, or their folders if they were not loaded."""
     fingerprint, checkpoint = export_fingerprint(run), run.checkpoints.kept(run.recipe.train.keep)
-    if run.is_current("export", fingerprint, [run.model]):
+    if is_exported(run):
         note(f"Skipping export: {run.model} is up to date.")
         return {BEFORE: run.checkpoints.start, AFTER: run.model}
     from feint.train.weights import starting_model
@@ -114,7 +125,7 @@ def export_run(run: Run) -> Models:
     start = starting_model(checkpoint, run.recipe.trust_model)
     model = export_checkpoint(checkpoint, start, run.model, ExportConfig())
     run.record("export", fingerprint, [run.model])
-    return {BEFORE: start, AFTER: model or run.model}
+    return {BEFORE: start, AFTER: model}
 
 
 def scored_sets(run: Run) -> dict[str, Clips]:

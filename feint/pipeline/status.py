@@ -81,8 +81,7 @@ def _train(run: Run) -> str:
 def _export(run: Run) -> str:
     if not ((progress := run.progress) and progress.finished and run.model.exists()):
         return TO_DO
-    is_current = run.is_current("export", stages.export_fingerprint(run), [run.model])
-    return f"done: {run.model}" if is_current else "out of date"
+    return f"done: {run.model}" if stages.is_exported(run) else "out of date"
 
 
 def _eval(run: Run) -> str:

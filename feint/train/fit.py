@@ -2,6 +2,7 @@
 
 import uuid
 from dataclasses import replace
+from typing import Any
 
 from feint.config.recipe import Recipe
 from feint.data.shards.dataset import Dataset
@@ -87,7 +88,7 @@ def _take_up(recipe: Recipe, inputs: TrainingInputs, plan: Plan) -> Progress:
     """Where the run stands, with the plan's encoder brought to that point."""
     checkpoints, dataset = Checkpoints(recipe.out), plan.batcher.examples.dataset
     progress = checkpoints.progress() or Progress(
-        recipe.plain(), inputs.clips, plan.steps, uuid.uuid4().hex[:12], files=inputs.files
+        _recorded(recipe), inputs.clips, plan.steps, uuid.uuid4().hex[:12], files=inputs.files
     )
     if is_first():
         checkpoints.prune(progress)  # a kill may have come first
@@ -102,11 +103,16 @@ def _take_up(recipe: Recipe, inputs: TrainingInputs, plan: Plan) -> Progress:
         _announce(plan, progress)
     return replace(
         progress,
-        recipe=recipe.plain(),
+        recipe=_recorded(recipe),
         resumed_from_step=progress.step,
         corpus=inputs.corpus,
         left_out=_left_out(plan, dataset),
     )
+
+
+def _recorded(recipe: Recipe) -> dict[str, Any]:
+    """Checkpoints and logs get shared, and a site's set-up lines may hold keys."""
+    return {key: value for key, value in recipe.plain().items() if key != "cluster"}
 
 
 def _left_out(plan: Plan, dataset: Dataset) -> dict[str, int]:

@@ -132,6 +132,7 @@ def test_only_what_decides_the_model_reaches_its_card(fresh, tmp_path):
     assert fresh(*options).status == 0
     shared = Path("run/model/README.md").read_text() + Path("run/model/provenance.json").read_text()
     assert "learning_rate" in shared and not any(word in shared for word in ("hunter2", "acme", "private"))
+    assert "hunter2" not in Path("run/checkpoints/step-000002/progress.json").read_text()
 
 
 def test_a_failed_write_names_its_file(finished):

@@ -26,8 +26,9 @@ def test_a_project_can_be_moved_with_its_starting_model(finished, tmp_path, monk
         ("run/model/model.safetensors", cut_short),
         ("run/model/model.safetensors", flip_bytes),
         ("run/model/config.json", Path.unlink),
+        ("run/model/README.md", Path.unlink),
+        ("run/model/provenance.json", cut_short),
         ("run/metrics.json", lambda path: path.write_text("")),
-        ("run/stages.json", cut_short),
         ("run/dataset/manifest.json", cut_short),
         ("run/dataset/manifest.json", lambda path: path.write_text('{"format_version": 1}')),
         ("run/dataset/clips-000000.tar", flip_bytes),
@@ -41,6 +42,12 @@ def test_a_damaged_result_is_rebuilt(finished, file, damage):
     outcome = finished()
     assert outcome.status == 0 and "Training has finished" in outcome.err
     assert contents(file, *RESULTS) == before
+
+
+def test_a_damaged_record_of_the_stages_costs_only_an_export_and_an_evaluation(finished):
+    before = contents(*RESULTS)
+    cut_short("run/stages.json")
+    assert "up to date" not in finished().err and contents(*RESULTS) == before
 
 
 @pytest.mark.parametrize("file", ["manifest.json", "clips-000000.tar"])
@@ -112,7 +119,7 @@ def test_a_run_keeps_to_its_negatives(project, tmp_path, cli):
 
 def test_a_run_loads_its_models_and_reads_its_annotations_as_rarely_as_it_can(fresh, monkeypatch):
     calls = Counter()
-    for module, name in [(loading, "_load"), (reader, "read_rows")]:
+    for module, name in [(loading, "_load"), (reader, "parse")]:
         original = getattr(module, name)
 
         def counted(source, *rest, original=original, **options):

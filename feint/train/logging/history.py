@@ -56,7 +56,7 @@ def _start_wandb(folder: Path, progress: Progress, project: str | None) -> Any:
             id=progress.run_id,
             resume="allow" if mode == "online" else None,
             dir=folder,
-            config={key: value for key, value in progress.recipe.items() if key != "cluster"},
+            config=progress.recipe,
             mode=mode,
             settings=wandb.Settings(silent=True, console="off", x_disable_meta=not project),
         )
