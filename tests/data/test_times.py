@@ -40,6 +40,7 @@ def table(tmp_path, header, first, second):
         ("start_frame,end_frame,fps", "75,150,25", "630,810,30"),
         ("start_frame,stop_frame,start_sec,stop_sec", "75,150,3,6", "525,675,21,27"),
         ("start,end,fps", "00:00:03:00,00:00:06:00,25", "00:00:21:00,00:00:27:00,25"),
+        ("start_us,end_us", '"3,000,000",6.000.000', "21000000,27000000"),
         ("start,end", "3000 ms,0.1 min", "PT21S,0m27s"),
         ("start,end", "0 days 00:00:03,0 days 00:00:06", "0 days 00:00:21,0 days 00:00:27"),
         *(
@@ -97,7 +98,14 @@ def test_other_times_are_refused_with_the_options_that_read_them(tmp_path, colum
 
 @pytest.mark.parametrize(
     "columns",
-    [("timestamp", "3", "21"), ("x", "3.5", "21"), ("start", "3", "21"), ("a,b,c", "3,6,1", "21,27,0.5")],
+    [
+        ("timestamp", "3", "21"),
+        ("time", "0'03", "0'21"),
+        ("where", "{'start': 3}", "{'start': 21}"),
+        ("x", "3.5", "21"),
+        ("start", "3", "21"),
+        ("a,b,c", "3,6,1", "21,27,0.5"),
+    ],
 )
 def test_numbers_that_are_no_times_can_be_ignored(tmp_path, columns):
     path = table(tmp_path, *columns)
@@ -121,6 +129,20 @@ def test_numbers_that_are_no_times_can_be_ignored(tmp_path, columns):
 )
 def test_ids_scores_and_figures_about_the_whole_video_stop_nothing(tmp_path, columns):
     assert spans(table(tmp_path, *columns)) == WHOLE
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        (("timestamp", "3-soon", "21-27"), "line 2: timestamp is '3-soon'"),
+        (("timestamp", '"[null, 6]"', "21-27"), "line 2: timestamp is"),
+        (("start,duration", ",3", "21,6"), "line 2: the clip has a length but no start"),
+        (("start,end", "min,min", "1,2"), "--columns.unit min"),
+    ],
+)
+def test_a_damaged_time_never_becomes_the_whole_video(tmp_path, columns, message):
+    with pytest.raises(InputError, match=message):
+        spans(table(tmp_path, *columns))
 
 
 def test_times_are_noticed_where_each_video_has_one_row(tmp_path):

@@ -159,6 +159,12 @@ def seconds_of(
         return None
     if len(text) > _MAX_TIME_CHARACTERS:
         raise _no_time(text)
+    if (
+        unit in ("ms", "us", "ns", "frames")
+        and decimal_comma
+        and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text)
+    ):
+        raise BadCell(f"is {text}, whose mark could be a decimal one or not. Write it without")
     if not _PLAIN.fullmatch(text):
         text = _with_decimal_point(unicodedata.normalize("NFKC", text).lower(), decimal_comma)
     if _PLAIN.fullmatch(text):
@@ -200,6 +206,8 @@ def _with_decimal_point(text: str, decimal_comma: bool) -> str:
         )
     if grouped := _GROUPED.fullmatch(text):
         text = text.replace(next(filter(None, grouped.groups())), "")
+    elif re.fullmatch(r"[1-9]\d{0,2}([.,])\d{3}(\1\d{3})+", text):
+        text = re.sub("[.,]", "", text)
     return text.replace(",", ".")
 
 
@@ -216,7 +224,7 @@ def pairs_of(cell: Any) -> list[list[Any]] | None:
     else:
         pairs = [_two_times(item) for item in listed]
     found = [pair for pair in pairs if pair]
-    if len(found) < len(pairs):
+    if len(found) < len(pairs) or any(time in (None, "") for pair in found for time in pair):
         raise BadCell(f"is {str(cell)[:60]!r}. Write a start and an end, as in [2, 6.5]")
     return found
 

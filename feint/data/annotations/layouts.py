@@ -169,7 +169,7 @@ def _cut_names(table: Table, video: str, start: str, end: str, digits: int) -> N
     """Name each clip ID_START_END, as its file is."""
 
     def whole(cell: Any) -> str:
-        if not (text := cells.text_of(cell)).isdecimal():
+        if not (text := re.sub(r"[.,]0+$", "", cells.text_of(cell))).isdecimal():
             raise BadCell(f"is {text!r}, and no whole number of seconds")
         return text.zfill(digits)
 

@@ -155,7 +155,7 @@ def _videos(table: Table, headers: list[str]) -> list[str]:
 
 
 def _split(cell: object) -> str:
-    if (split := SPLITS.get((text := cells.text_of(cell)).lower())) is None:
+    if (split := SPLITS.get((text := cells.text_of(cell)).lower().removesuffix("."))) is None:
         raise BadCell(f"is {text[:60]!r}. Write train, validation or test, or leave it empty")
     return split
 

@@ -19,8 +19,8 @@ _UNITS = (*cells.SECONDS_IN, "frames")
 _PARALLEL = ("caption", "label", "counterfactual", "aspect")
 
 
-def kind_of(column: Sequence[Any], decimal_comma: bool) -> str | None:
-    """What nearly all of a column's cells are: `time`, `pairs`, a list of `times`, or none of these."""
+def kind_of(column: Sequence[Any]) -> str | None:
+    """What a third or more of a column's cells are: `time`, `pairs`, a list of `times`, or none of these."""
     some = sampled(column)
 
     def is_time(cell: Any) -> bool:
@@ -42,10 +42,10 @@ def kind_of(column: Sequence[Any], decimal_comma: bool) -> str | None:
             return False
 
     filled = [cell for cell in some if str(cell).strip().lower() not in ("", "[]", "-", "na", "n/a", "nan")]
-    for kind, test in [("time", is_time), ("pairs", is_pairs), ("times", is_times)]:
-        if filled and sum(holds(test, cell) for cell in filled) > 0.6 * len(filled):
-            return kind
-    return None
+    tests = {"time": is_time, "pairs": is_pairs, "times": is_times}
+    counts = {kind: sum(holds(test, cell) for cell in filled) for kind, test in tests.items()}
+    kind = max(counts, key=counts.__getitem__)
+    return kind if 3 * counts[kind] >= len(filled) > 0 else None
 
 
 def assign_times(table: Table, roles: Roles, settings: TableConfig) -> None:
@@ -53,7 +53,7 @@ def assign_times(table: Table, roles: Roles, settings: TableConfig) -> None:
     if "times" in roles:
         return
     free = {header: time_role(header) for header in unread(table, roles)}
-    kinds = {header: kind_of(table[header], table.decimal_comma) for header, role in free.items() if role}
+    kinds = {header: kind_of(table[header]) for header, role in free.items() if role}
     for role in EDGES:
         has_end = "end" in roles or "duration" in roles or settings.columns.duration
         if role in roles or (role != "start" and has_end) or (role == "duration" and "start" not in roles):
@@ -191,6 +191,9 @@ def clip_times(table: Table, roles: Roles, settings: TableConfig) -> tuple[Secon
     none: Seconds = [None] * len(table)
     starts, ends = found.get("start", none), found.get("end", none)
     if "duration" in found and "end" not in found:
+        for row in (row for row, start in enumerate(starts) if start is None and "start" in found):
+            if found["duration"][row] is not None and "duration" in roles:
+                table.faults.setdefault(row, "the clip has a length but no start")
         lengths = zip(starts, found["duration"], strict=True)
         ends = [None if length is None else round((start or 0) + length, 9) for start, length in lengths]
     for row, (start, end) in enumerate(zip(starts, ends, strict=True) if found else ()):
@@ -266,6 +269,12 @@ def _refuse_hidden_unit(
     header = next(roles[role][0] for role in EDGES if role in roles)
     if not any(map(_is_bare_number, sampled(table[header]))):
         return
+    if (
+        (unit := unit_of(f"({table[header][0]})")) in _UNITS
+        and unit != "s"
+        and str(table[header][0]).strip("([ ")[:1].isalpha()
+    ):
+        raise _which_unit(table, settings, f"the row below the header says that {header} is in {unit}", unit)
     for other in unread(table, roles):
         if {"unit", "units"} & {*words(other)}:
             for unit in sorted(

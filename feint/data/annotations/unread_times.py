@@ -1,5 +1,6 @@
 """Stopping where columns that are not read could hold the clips' times."""
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from itertools import permutations
@@ -33,7 +34,7 @@ def refuse_unread_times(
     has_end = "end" in roles or "duration" in roles or bool(settings.columns.duration)
     if has_start and has_end and stated & {"start", "end", "duration", "times"} and "duration" not in roles:
         return
-    kinds = {h: kind for h in unread(table, roles) if (kind := kind_of(table[h], table.decimal_comma))}
+    kinds = {h: kind for h in unread(table, roles) if (kind := kind_of(table[h]) or _unparsed(table, h))}
     if has_start and has_end:
         suspects = _beside_whole_times(table, roles, stated, kinds, videos, times, settings)
     else:
@@ -54,6 +55,17 @@ def refuse_unread_times(
                 f"take the video's own {other}, add {settings.option(role, header)}.{lengths} For whole "
                 f"videos, add {settings.ignoring(roles[role])}."
             )
+
+
+def _unparsed(table: Table, header: str) -> str | None:
+    """`text` for times in a form that feint does not read, such as 1'30 or {'start': 3}. A date is none."""
+    some = [str(cell)[:200] for cell in sampled(table[header])]
+    pattern = (
+        r"\W*(?!\d{4}[-/]\d|\d\d?[-/.]\d\d?[-/.]\d{4})\d"
+        if hints_at_time(header)
+        else r"(?i)[\[{].*start\w*\W+\d"
+    )
+    return "text" if 2 * sum(bool(re.match(pattern, cell)) for cell in some) > len(some) else None
 
 
 def _beside_whole_times(
@@ -98,9 +110,9 @@ def _suspects(table: Table, kinds: dict[str, str], videos: Sequence[str], half_k
         else:
             is_clock = any(":" in str(cell) for cell in sampled(table[header]))
             is_suspect = half_known and header not in counters
-            is_suspect = (is_suspect or kind == "pairs" or is_clock or hints_at_time(header)) and not (
-                says_length(header)
-            )
+            is_suspect = (
+                is_suspect or kind in ("pairs", "text") or is_clock or hints_at_time(header)
+            ) and not (says_length(header))
         suspects += [header] * (is_suspect and header not in others)
     plain = [h for h, kind in kinds.items() if kind == "time" and (h in varying or not says_length(h))]
     values = {header: _head(table, header) for header in plain[:MAX_COMPARED_COLUMNS]}
@@ -118,7 +130,8 @@ def _suspects(table: Table, kinds: dict[str, str], videos: Sequence[str], half_k
 
 
 def _is_other(table: Table, header: str) -> bool:
-    is_index = header == "column 1" and len(set(map(str, table[header]))) == len(table)  # as pandas writes it
+    unnamed = [name for name in table.columns if re.fullmatch(r"column \d+", name)]
+    is_index = unnamed == [header] and len(set(map(str, table[header]))) == len(table)  # as pandas writes it
     return is_index or says_other_than_time(header)
 
 
