@@ -15,19 +15,15 @@ from feint.outputs import Kind, replacing
 
 FORMAT = 1
 # Known by their weights, so that one whose description is damaged can still be replaced.
-_MARKERS = {
-    "segment": ("pooling.safetensors", rb'"head\.attention\.'),
-    "temporal": ("head.safetensors", rb'"whitening"'),
-    "motion": ("model.safetensors", rb'"(rgb|single-frame|early|late|slow)\.body\.'),
-}
-_MEMBERS = {
-    "segment": r"(segment|trees)\.json|(pooling|encoder)\.safetensors|encoder",
-    "temporal": r"temporal\.json|(head|encoder)\.safetensors",
-    "motion": r"(motion|config|metrics)\.json|model\.safetensors",
+_FILES = {
+    "segment": ("pooling", rb'"head\.attention\.', r"trees\.json|encoder(\.safetensors)?"),
+    "temporal": ("head", rb'"whitening"', r"encoder\.safetensors"),
+    "motion": ("model", rb'"(rgb|single-frame|early|late|slow)\.body\.', r"(config|metrics)\.json"),
 }
 MODELS = {
-    tool: Kind(f"a model of `feint {tool}`", signature, marker=marker, members=_MEMBERS[tool])
-    for tool, (marker, signature) in _MARKERS.items()
+    tool: Kind(f"a model of `feint {tool}`", tensor, marker=file, members=f"{tool}.json|{file}|{others}")
+    for tool, (weights, tensor, others) in _FILES.items()
+    for file in [f"{weights}.safetensors"]
 }
 
 

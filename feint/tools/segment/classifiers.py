@@ -1,6 +1,6 @@
 """From pooled windows to class probabilities: XGBoost, and the linear baseline."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -14,7 +14,6 @@ from feint.config.segment import SegmentConfig
 from feint.tools.segment.pooling import UNKNOWN, Pooling, Recording
 from feint.tools.segment.windows import Windows
 
-Classifier = Callable[[np.ndarray], np.ndarray]
 Examples = tuple[np.ndarray, np.ndarray]
 """(N, F) features and (N,) classes."""
 
@@ -52,13 +51,6 @@ def window_features(pooling: Pooling, windows: Windows, context: int) -> Iterato
         yield torch.cat([part.flatten(1) for part in parts], 1).numpy()
 
 
-def class_probabilities(
-    classifier: Classifier, pooling: Pooling, windows: Windows, context: int
-) -> np.ndarray:
-    """(windows, C): all that grows with the length of a video."""
-    return np.concatenate([classifier(block) for block in window_features(pooling, windows, context)])
-
-
 def gather_examples(recordings: Sequence[Recording], pooling: Pooling, context: int) -> Examples:
     """The windows of known classes. Of a class with more than its share of the limit, a random choice."""
     targets = np.concatenate([one.targets for one in recordings])
@@ -94,6 +86,9 @@ def fit_trees(training: Examples, validation: Examples | None, settings: Segment
     )
 
 
-def fit_linear(training: Examples) -> Classifier:
-    regression = LogisticRegression(class_weight="balanced", max_iter=1000)
-    return make_pipeline(StandardScaler(), regression).fit(*training).predict_proba
+class LinearBaseline:
+    """Logistic regression, which predicts under the same name as the trees."""
+
+    def __init__(self, training: Examples) -> None:
+        regression = LogisticRegression(class_weight="balanced", max_iter=1000)
+        self.inplace_predict = make_pipeline(StandardScaler(), regression).fit(*training).predict_proba

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import xgboost
@@ -15,7 +16,7 @@ from feint.files import remove
 from feint.journal import cache_folder
 from feint.models.io.folder import write_weights
 from feint.tools.saving import load_weights, reading, writing
-from feint.tools.segment.classifiers import class_probabilities
+from feint.tools.segment.classifiers import window_features
 from feint.tools.segment.encoders import Encoder, restore_encoder
 from feint.tools.segment.pooling import Pooling
 from feint.tools.segment.segments import Segment
@@ -29,14 +30,15 @@ TOOL, POOLING, TREES = "segment", "pooling.safetensors", "trees.json"
 class Segmenter:
     encoder: Encoder
     pooling: Pooling
-    trees: xgboost.Booster
+    trees: Any
+    """An XGBoost booster or, in an ablation, a `LinearBaseline`."""
     smoother: Smoother
     settings: SegmentConfig
 
-    def segments(self, windows: Windows) -> list[Segment]:
-        context = self.settings.context_windows
-        probabilities = class_probabilities(self.trees.inplace_predict, self.pooling, windows, context)
-        return self.smoother(probabilities, windows.edges)
+    def probabilities(self, windows: Windows) -> np.ndarray:
+        """(windows, C): all that grows with the length of a video."""
+        blocks = window_features(self.pooling, windows, self.settings.context_windows)
+        return np.concatenate([self.trees.inplace_predict(block) for block in blocks])
 
     def predict(
         self, paths: Mapping[str, Path], cache: Path | None = None
@@ -46,10 +48,8 @@ class Segmenter:
         with TemporaryDirectory() as scratch:
             store = self.encoder.cache(cache_folder(cache or Path(scratch)))
             for name, path in paths.items():
-                yield (
-                    name,
-                    self.segments(Windows(path, seconds[name], self.encoder, self.settings.stride, store)),
-                )
+                windows = Windows(path, seconds[name], self.encoder, self.settings.stride, store)
+                yield name, self.smoother(self.probabilities(windows), windows.edges)
                 if not cache:
                     remove(store.folder)
 

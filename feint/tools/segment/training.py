@@ -1,7 +1,8 @@
 """Training a segmenter, and the ablation of its parts."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,7 @@ from feint.errors import InputError
 from feint.journal import cache_folder
 from feint.progress import note, track
 from feint.tools.inputs import is_feature_file
-from feint.tools.segment.classifiers import (
-    Classifier,
-    Examples,
-    class_probabilities,
-    fit_linear,
-    fit_trees,
-    gather_examples,
-)
+from feint.tools.segment.classifiers import LinearBaseline, fit_trees, gather_examples
 from feint.tools.segment.encoders import Encoder, open_encoder
 from feint.tools.segment.label_files import Labels
 from feint.tools.segment.model import Segmenter
@@ -46,14 +40,6 @@ class Material:
     validation: list[Recording]
     test: list[Recording]
 
-    @property
-    def learnable(self) -> list[Recording]:
-        return self.training + self.validation
-
-    @property
-    def measured(self) -> list[Recording]:
-        return self.test or self.validation
-
 
 def train(
     labels: Mapping[str, Labels],
@@ -70,13 +56,17 @@ def train(
     if ablate and not (sides["validation"] or sides["test"]):
         raise InputError("--ablate needs held-out videos. Label more, or list some with --test-ids.")
     material = _encode(labels, sides, paths, settings, cache_folder(cache, "features"), fps, trust)
-    poolings = _poolings(material, settings)
-    tuned = _tuned(material, poolings, settings)
+    poolings = {"pretrained": first_pooling(material.encoder.pooling, material.training)}
+    if settings.steps:
+        rate = settings.learning_rate or (1e-4 if material.encoder.pooling else 1e-3)
+        learned = (material.training, material.validation, len(material.classes), rate, settings)
+        poolings["finetuned"] = finetune(poolings["pretrained"], *learned)
+    tuned = _smoothed(_best(material, poolings, settings), material.validation, settings.smoothing)
     model = _refitted(material, tuned)
     figures: dict[str, Any] = {"videos": {"training": sides.pop("train"), **sides}}
-    if material.measured:
+    if measured := material.test or material.validation:
         side, scored = ("test", model) if material.test else ("validation", tuned)
-        figures[side] = score((one.truth, scored.segments(one.windows)) for one in material.measured)
+        figures[side] = _scorer(scored, measured)(scored.smoother)
         figures |= {"ablation": _ablation(material, poolings, settings)} if ablate else {}
     return model, figures
 
@@ -133,76 +123,74 @@ def _encode(
     return Material(encoder, classes, training, known, test)
 
 
-def _poolings(material: Material, settings: SegmentConfig) -> dict[str, Pooling]:
-    """The pooling before and, unless there are no steps, after finetuning."""
-    poolings = {"pretrained": first_pooling(material.encoder.pooling, material.training)}
-    if settings.steps:
-        rate = settings.learning_rate or (1e-4 if material.encoder.pooling else 1e-3)
-        poolings["finetuned"] = finetune(
-            poolings["pretrained"],
-            material.training,
-            material.validation,
-            len(material.classes),
-            rate,
-            settings,
-        )
-    return poolings
-
-
-def _tuned(material: Material, poolings: Mapping[str, Pooling], settings: SegmentConfig) -> Segmenter:
-    """Trees on the finetuned pooling, unless it is not clearly the better one on the validation videos."""
-    context, names = settings.context_windows, list(poolings)[0 if material.validation else -1 :]
-    fitted = {
-        name: fit_trees(*_examples(material, poolings[name], context), settings)
-        for name in track(names, "Fitting trees", len(names))
-    }
-    best = names[0]
-    if len(names) > 1:
-        margin = FINETUNING_MARGIN / len(material.validation) ** 0.5
-        best = names[fitted["finetuned"].best_score < (1 - margin) * fitted["pretrained"].best_score]
-        losses = ", ".join(f"{name} {trees.best_score:.3f}" for name, trees in fitted.items())
-        note(f"Kept the {best} pooling. Validation loss: {losses}.")
-    pooling, trees = poolings[best], fitted[best]
-    smoother = _smoother(
-        material, trees.inplace_predict, pooling, context, settings.smoothing, settings.window
+def _fit(material: Material, pooling: Pooling, settings: SegmentConfig, linear: bool = False) -> Segmenter:
+    training = gather_examples(material.training, pooling, settings.context_windows)
+    held_out = (
+        gather_examples(material.validation, pooling, settings.context_windows)
+        if material.validation
+        else None
     )
-    return Segmenter(material.encoder, pooling, trees, smoother, settings)
+    classifier = LinearBaseline(training) if linear else fit_trees(training, held_out, settings)
+    sequences = (one.targets[one.targets != UNKNOWN].tolist() for one in material.training)
+    transitions = count_transitions(sequences, len(material.classes))
+    smoother = Smoother(material.classes, transitions, settings.smoothing, settings.window)
+    return Segmenter(material.encoder, pooling, classifier, smoother, settings)
 
 
-def _refitted(material: Material, model: Segmenter) -> Segmenter:
+def _best(material: Material, poolings: Mapping[str, Pooling], settings: SegmentConfig) -> Segmenter:
+    """Trees on the finetuned pooling, unless it is not clearly the better one on the validation videos."""
+    names = list(poolings)[0 if material.validation else -1 :]
+    models = [_fit(material, poolings[name], settings) for name in track(names, "Fitting trees", len(names))]
+    if len(models) == 1:
+        return models[0]
+    before, after = (model.trees.best_score for model in models)
+    best = int(after < (1 - FINETUNING_MARGIN / len(material.validation) ** 0.5) * before)
+    note(f"Kept the {names[best]} pooling. Validation loss: pretrained {before:.3f}, finetuned {after:.3f}.")
+    return models[best]
+
+
+def _smoothed(model: Segmenter, validation: Sequence[Recording], method: Smoothing) -> Segmenter:
+    """Under this smoothing, with the penalty that is best on the validation videos."""
+    smoother = replace(model.smoother, method=method)
+    if method == "viterbi" and validation:
+        scores, candidates = (
+            _scorer(model, validation),
+            (replace(smoother, penalty=cost) for cost in PENALTIES),
+        )
+        smoother = max(candidates, key=lambda one: sum(f1 or 0 for f1 in scores(one)["f1"].values()))
+    return replace(model, smoother=smoother)
+
+
+def _refitted(material: Material, model: Segmenter, linear: bool = False) -> Segmenter:
     """With as many trees, grown on the validation videos too: little data cannot spare them."""
     if not material.validation:
         return model
-    everything = gather_examples(material.learnable, model.pooling, model.settings.context_windows)
-    rounds = replace(model.settings, rounds=model.trees.num_boosted_rounds())
-    smoother = replace(model.smoother, transitions=_transitions(material.learnable, material.classes))
-    return replace(model, trees=fit_trees(everything, None, rounds), smoother=smoother)
+    everything = replace(material, training=material.training + material.validation, validation=[])
+    settings = model.settings if linear else replace(model.settings, rounds=model.trees.num_boosted_rounds())
+    new = _fit(everything, model.pooling, settings, linear)
+    return replace(
+        model, trees=new.trees, smoother=replace(model.smoother, transitions=new.smoother.transitions)
+    )
 
 
-def _ablation(
-    material: Material, poolings: Mapping[str, Pooling], settings: SegmentConfig
-) -> dict[str, dict[str, Any]]:
+def _ablation(material: Material, poolings: Mapping[str, Pooling], settings: SegmentConfig) -> dict[str, Any]:
     """Each pooling with each classifier, without context: under averaging, then under Viterbi decoding."""
-    methods: tuple[Smoothing, ...] = ("average", "viterbi")
-    rows: dict[str, dict[str, Any]] = {method: {} for method in methods}
-    for name, pooling in track(poolings.items(), "Ablating", len(poolings)):
-        training, validation = _examples(material, pooling, 0)
-        trees = fit_trees(training, validation, settings)
-        tuned = final = {"linear": fit_linear(training), "XGBoost": trees.inplace_predict}
-        if material.test and material.validation:  # as the model itself is refitted
-            everything = gather_examples(material.learnable, pooling, 0)
-            trees = fit_trees(everything, None, replace(settings, rounds=trees.num_boosted_rounds()))
-            final = {"linear": fit_linear(everything), "XGBoost": trees.inplace_predict}
-        for kind, classifier in final.items():
-            predicted = [
-                class_probabilities(classifier, pooling, one.windows, 0) for one in material.measured
-            ]
-            for method in methods:
-                smoother = _smoother(material, tuned[kind], pooling, 0, method, settings.window)
-                rows[method][f"{name} pooling, {kind}, {method}"] = _score(
-                    smoother, material.measured, predicted
-                )
+    rows: dict[Smoothing, dict[str, Any]] = {"average": {}, "viterbi": {}}
+    for name, kind in track(product(poolings, ("linear", "XGBoost")), "Ablating", 2 * len(poolings)):
+        tuned = _fit(material, poolings[name], replace(settings, context=False), kind == "linear")
+        final = _refitted(material, tuned, kind == "linear") if material.test else tuned
+        scores = _scorer(final, material.test or material.validation)
+        for method, row in rows.items():
+            row[f"{name} pooling, {kind}, {method}"] = scores(
+                _smoothed(tuned, material.validation, method).smoother
+            )
     return rows["average"] | rows["viterbi"]
+
+
+def _scorer(model: Segmenter, recordings: Sequence[Recording]) -> Callable[[Smoother], dict[str, Any]]:
+    """The model's figures on these recordings under any smoother, for one pass of its classifier."""
+    predicted = [(one, model.probabilities(one.windows)) for one in recordings]
+    return lambda smoother: score((one.truth, smoother(found, one.windows.edges)) for one, found in predicted)
 
 
 def _require_two_classes(classes: Collection[str]) -> None:
@@ -211,43 +199,3 @@ def _require_two_classes(classes: Collection[str]) -> None:
             f"The training videos show only {', '.join(classes)}. Label a second class, or lower --stride "
             "if its segments are shorter than that."
         )
-
-
-def _examples(material: Material, pooling: Pooling, context: int) -> tuple[Examples, Examples | None]:
-    validation = gather_examples(material.validation, pooling, context) if material.validation else None
-    return gather_examples(material.training, pooling, context), validation
-
-
-def _transitions(recordings: Sequence[Recording], classes: Sequence[str]) -> np.ndarray:
-    return count_transitions(
-        (one.targets[one.targets != UNKNOWN].tolist() for one in recordings), len(classes)
-    )
-
-
-def _smoother(
-    material: Material,
-    classifier: Classifier,
-    pooling: Pooling,
-    context: int,
-    method: Smoothing,
-    window: float,
-) -> Smoother:
-    """With the training videos' transitions, and the penalty that is best on the validation ones."""
-    smoother = Smoother(material.classes, _transitions(material.training, material.classes), method, window)
-    if method != "viterbi" or not material.validation:
-        return smoother
-    predicted = [
-        class_probabilities(classifier, pooling, one.windows, context) for one in material.validation
-    ]
-
-    def merit(candidate: Smoother) -> float:
-        return sum(f1 or 0 for f1 in _score(candidate, material.validation, predicted)["f1"].values())
-
-    return max((replace(smoother, penalty=penalty) for penalty in PENALTIES), key=merit)
-
-
-def _score(
-    smoother: Smoother, recordings: Sequence[Recording], predicted: Sequence[np.ndarray]
-) -> dict[str, Any]:
-    pairs = zip(recordings, predicted, strict=True)
-    return score((one.truth, smoother(probabilities, one.windows.edges)) for one, probabilities in pairs)

@@ -46,19 +46,13 @@ def search(
     classes = {path: label for path in paths if (label := label_of.get(path.resolve()))}
     results: Figures = {}
     if like:
-        cosines = {
-            str(path): float(vectors[path] @ vectors[like]) for path in paths if not path.samefile(like)
-        }
-        results["similar"] = [
-            {"video": path, "cosine": cosine} for path, cosine in Counter(cosines).most_common(top)
-        ]
+        cosines = {path: float(vectors[path] @ vectors[like]) for path in paths if not path.samefile(like)}
+        nearest = Counter(cosines).most_common(top)
+        results["similar"] = [{"video": str(path), "cosine": cosine} for path, cosine in nearest]
     if labelled:
-        if (unlabelled := len(paths) - len(classes)) | (
-            absent := len(label_of.keys() - {p.resolve() for p in classes})
-        ):
-            note(
-                f"Left out of mAP: {unlabelled} videos with no label, and {absent} labels with no video here."
-            )
+        unlabelled, absent = len(paths) - len(classes), len(label_of.keys() - map(Path.resolve, classes))
+        if unlabelled or absent:
+            note(f"Left out of mAP: {unlabelled} videos with no label, and {absent} labels with no video.")
         results["map"] = retrieval_figures(model, [features[path] for path in classes], [*classes.values()])
     if picture:
         draw_embedding(picture, [vectors[path] for path in paths], [classes.get(path, "") for path in paths])
