@@ -23,7 +23,7 @@ RECORDS = [{"video": "yard"} | event for event in EVENTS]
 COLUMNS = {"video": ["yard"] * 2, "start": STARTS, "end": ENDS, "caption": CAPTIONS}
 SRT = "1\n00:00:03,000 --> 00:00:06,000\n<i>a goat</i>\njumps\n\n"
 SRT += "2\n00:00:21,000 --> 00:00:27,500\na hen pecks\n"
-VTT = "WEBVTT\n\nNOTE mine\n\nfirst\n00:03.000 --> 00:06.000 line:0\n<v Ann>a goat jumps\n\n"
+VTT = "WEBVTT\n\nNOTE mine\n\nfirst\n00:03.000 --> 00:06.000 line:0\n \n<v Ann>a goat jumps\n\n"
 VTT += "00:00:21.000 --> 00:00:27.500\na hen&nbsp;pecks\n"
 
 
@@ -54,6 +54,15 @@ def test_subtitles_are_about_the_video_of_their_name(tmp_path, name, text):
     assert spans(written(tmp_path, text.replace("\n", "\r\n"), name)) == TIMED
     with pytest.raises(InputError, match="1 of 2 rows cannot be read"):
         spans(written(tmp_path, text.replace("00:00:27", "soon").replace("> soon", "> 9x"), name))
+
+
+def test_lines_of_an_id_and_a_caption_need_no_header(tmp_path):
+    assert spans(written(tmp_path, "yard 3 6##a goat jumps\nyard 21.0 27.5 a hen pecks\n", "a.txt")) == TIMED
+    assert spans(written(tmp_path, "# All\n\n-a_5_15 up, up\n", "a.txt")) == [
+        ("-a_5_15", None, None, "up, up")
+    ]
+    with pytest.raises(InputError, match="no video"):
+        spans(written(tmp_path, "a goat jumps\n2 hens peck\n", "a.txt"))
 
 
 def test_parquet_is_read_without_its_embedded_videos(tmp_path):
@@ -102,6 +111,7 @@ def test_half_an_emoji_becomes_a_character_that_can_be_encoded(tmp_path):
         "Spring\n\nAufnahme;Was passiert;start;end\nyard;a goat jumps;3;6\nyard;a hen pecks;21;27,5\n",
         "video,text,description,start,end\nyard,a goat jumps,x,3,6\nyard,a hen pecks,y,21,27.5\n",
         "video,category,what we see,start,end\nyard,farm,a goat jumps,3,6\nyard,farm,a hen pecks,21,27.5\n",
+        {"yard": [row[1:] for row in TIMED]},
         "yard\t3\t6\ta goat jumps\nyard\t21\t27.5\ta hen pecks\n",
         "video,caption,start,end,split,split\nyard,a goat jumps,3,6,test,train\nyard,a hen pecks,21,27.5,,\n",
     ],
@@ -125,6 +135,7 @@ def test_a_refusals_options_read_the_table(tmp_path, text):
         ("video,caption\na,b\n", "--columns.caption captoin", "no column captoin.*Did you mean caption"),
         ("video,caption\na,b\n", "--format msr-vt", "Did you mean msrvtt"),
         ("video,caption\na,b\n", "--format didemo", "is not DiDeMo"),
+        ("video,caption,label\na,b,1\na,c,0\n", "", "label could mark some captions as false"),
         ("video,label\na,3\n", "", "the classes are numbers"),
         ("video,caption\na,b\nvideo,caption,start,end\nc,d,1,2\n", "", "line 3: .* header of a second table"),
         ("video,caption\na,b\ncaption,video\nd,c\n", "", "line 3: .* header of a second table"),

@@ -64,6 +64,8 @@ def test_times_under_a_name_that_says_so_are_read(tmp_path, columns):
             for names in ["Anfang,Ende", "t0,t1", "a,b", "開始,終了", "s,e", "id1,id2"]
         ),
         ("Ende,Anfang", "6,3", "27,21"),
+        ("n0,n1", "3,6", "21,27"),
+        ("start %,end %", "3000,6000", "21000,27000"),
         ("start,bis", "3,6", "21,27"),
         ("von,end", "3,6", "21,27"),
         ("start,Dauer", "3,3", "21,6"),

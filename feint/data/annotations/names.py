@@ -136,9 +136,11 @@ def unit_of(header: str) -> str | None:
     units = {_UNITS[word] for word in said if word in _UNITS and (len(word) > 1 or len(said) > 1)}
     if re.search(r"(?i)(?<![a-z])(min|mm?)\.s", header) or len(units) > 1:
         return header
+    if "%" in header:
+        return "%"
     for aside in _BRACKETS.findall(header):
         harmless = all(word in ("optional", "column", "in", *_FILLERS) for word in words(aside))
-        if re.search(r"%|\d.*[a-z]", aside) or not (units or harmless):
+        if re.search(r"\d.*[a-z]", aside) or not (units or harmless):
             return aside[1:-1] if "fps" not in aside.lower() or units != {"frames"} else "frames"
     return units.pop() if units else None
 
@@ -146,6 +148,8 @@ def unit_of(header: str) -> str | None:
 def hints_at_time(header: str) -> bool:
     """Whether a name has a word for a moment, as `source_start` and `frame_id` do."""
     said = set(words(header))
+    if said and said <= {"at", "pos", "position", "second", "minute"}:
+        return True
     timely = said & (
         {*_EDGES, *_PAIRS, "frame", "t", "sec", "ms"} - _LENGTHS - {"segment", "in", "to", "out"}
     )

@@ -47,7 +47,8 @@ def _describes_clips(table: Table, header: str, settings: TableConfig) -> bool:
     inner, outer = set(map(meaning, first)), set(map(meaning, table.columns))
     if any(name in first for name in settings.columns.given().values()):
         return True
-    return "caption" in inner or not outer & _WORDS or bool(inner & _TIMES and "label" not in inner)
+    tags_a_caption = "label" in inner and "caption" in outer
+    return "caption" in inner or not outer & _WORDS or bool(inner & _TIMES and not tags_a_caption)
 
 
 def exploded(table: Table, header: str) -> Table:

@@ -8,13 +8,13 @@ from pathlib import Path
 from feint.config.tables import TableConfig
 from feint.data.annotations import cells, folders
 from feint.data.annotations.columnar import BadCell, Table
+from feint.data.annotations.doubts import refuse_false_captions, refuse_unread_times
 from feint.data.annotations.layouts import LAYOUTS, PLAIN, Layout
 from feint.data.annotations.names import SPLITS, is_plural, meaning, surely_names_video, unit_of
 from feint.data.annotations.nested import flattened
 from feint.data.annotations.roles import Roles, Wanted, assign, stated, unread
 from feint.data.annotations.tables import read_table
 from feint.data.annotations.times import EDGES, Seconds, assign_times, clip_times, spread
-from feint.data.annotations.unread_times import refuse_unread_times
 from feint.errors import InputError, suggestion
 from feint.progress import note_once, printable
 
@@ -75,7 +75,8 @@ def parse(path: Path, settings: TableConfig, wanted: Wanted, own_video: str | No
             return (named.get(cell.strip()) if cell and not cell.isdecimal() else None) or meaning(cell)
 
         table = read_table(path, role_of, headerless=any(map(str.isdecimal, texts)))
-        return [_parsed(table, _layout(table, settings), settings, wanted, own_video)]
+        layout = replace(PLAIN, title="subtitles") if table.counted_in == "cue" else _layout(table, settings)
+        return [_parsed(table, layout, settings, wanted, own_video)]
     files = (
         [] if settings.format in (folders.CLASS_FOLDERS, folders.SIDECARS) else folders.metadata_files(path)
     )
@@ -130,6 +131,7 @@ def _parsed(
     starts, ends = clip_times(table, roles, settings)
     if wanted != "video":
         refuse_unread_times(table, roles, given, videos, (starts, ends), settings)
+        refuse_false_captions(table, roles, videos, settings)
     if layout.end is not float:
         ends = [end and layout.end(end) for end in ends]
     splits = table.converted(roles["split"][0], _split, "") if "split" in roles else [""] * len(table)

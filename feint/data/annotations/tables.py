@@ -10,6 +10,7 @@ from feint.data.annotations.columnar import Table
 from feint.data.annotations.formats import parquet, subtitles, workbook
 from feint.data.annotations.formats.delimited import Meaning, read_delimited
 from feint.data.annotations.formats.documents import read_json
+from feint.data.annotations.formats.lines import read_lines
 from feint.errors import InputError
 from feint.progress import note, printable
 
@@ -32,6 +33,8 @@ def read_table(path: Path, meaning: Meaning, headerless: bool = False) -> Table:
         return subtitles.read_subtitles(path, text)
     if suffix in JSON_SUFFIXES or re.match(r'\s*(\[\s*)?\{\s*"', text):
         return read_json(str(path), text, meaning)
+    if suffix == ".txt" and not headerless and (table := read_lines(str(path), text)):
+        return table
     return read_delimited(str(path), text, meaning, headerless)
 
 

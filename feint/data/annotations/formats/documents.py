@@ -140,13 +140,21 @@ def _keyed(source: str, document: dict[str, Any]) -> Table:
     for key, value in document.items():
         if isinstance(value, dict) or _holds(value, dict):
             listed = value if isinstance(value, list) else [value]
+        elif _holds(value, list) and not nested[True]:
+            listed = value
         elif nested[True]:  # a version or a date
             beside += [key] * bool(value)
             continue
         else:
             listed = [value]
-        records += [{KEY: key} | (item if isinstance(item, dict) else {VALUE: item}) for item in listed]
+        records += [{KEY: key} | _as_record(item) for item in listed]
         places += [key] * len(listed)
     table = Table.of_records(source, records, places, "key")
     table.ignored += beside
     return table
+
+
+def _as_record(item: Any) -> dict[str, Any]:
+    if isinstance(item, list):
+        return {f"column {position}": cell for position, cell in enumerate(item, start=1)}
+    return item if isinstance(item, dict) else {VALUE: item}

@@ -19,7 +19,8 @@ def read_subtitles(path: Path, text: str) -> Table:
     import webvtt
     from webvtt.errors import MalformedCaptionError, MalformedFileError
 
-    lines = [line.strip() for line in text.strip().splitlines()]
+    # YouTube begins a cue with a line that holds one space, which the parser would take for its end.
+    lines = [line.strip() for line in re.sub(r"(?m)^(.*-->.*\n) \n", r"\1", text).strip().splitlines()]
     kind = "vtt" if text.lstrip().startswith("WEBVTT") else "srt"
     try:
         cues = webvtt.from_buffer(lines, format=kind).captions

@@ -1,4 +1,4 @@
-"""Stopping where columns that are not read could hold the clips' times."""
+"""Stopping where a column that is not read could change what the captions are about."""
 
 import re
 from collections import defaultdict
@@ -8,7 +8,7 @@ from typing import Any
 
 from feint.config.tables import TableConfig
 from feint.data.annotations.columnar import Table
-from feint.data.annotations.names import hints_at_time, says_length, says_other_than_time
+from feint.data.annotations.names import hints_at_time, says_length, says_other_than_time, words
 from feint.data.annotations.roles import Roles, counts_up, sampled, unread
 from feint.data.annotations.times import Seconds, guessed_seconds, is_plain, kind_of
 from feint.errors import InputError
@@ -54,6 +54,20 @@ def refuse_unread_times(
                 f"{table.source}: {header} gives each clip's {role}, but no column gives its {other}. To "
                 f"take the video's own {other}, add {settings.option(role, header)}.{lengths} For whole "
                 f"videos, add {settings.ignoring(roles[role])}."
+            )
+    if has_start != has_end:
+        table.remarks.append(f"no {'end' if has_start else 'start'} is given, so each video's own is taken")
+
+
+def refuse_false_captions(table: Table, roles: Roles, videos: Sequence[str], settings: TableConfig) -> None:
+    """Entailment sets list a video's true and false captions alike, and mark them 1 and 0."""
+    for header in (h for h in unread(table, roles) if words(h) == ["label"] and "caption" in roles):
+        if {str(cell).lower() for cell in table[header]} in ({"0", "1"}, {"false", "true"}) and _varies(
+            videos, table[header]
+        ):
+            raise InputError(
+                f"{table.source}: {header} could mark some captions as false. If so, move those into a "
+                f"column named counterfactual. If not, add {settings.ignoring([header])}."
             )
 
 
@@ -120,7 +134,8 @@ def _suspects(table: Table, kinds: dict[str, str], videos: Sequence[str], half_k
         if not _is_before(values[first], values[last]):
             continue
         if {first, last} & others:  # only cells that interlock as a video's clips do outweigh a name
-            interlock = min(values[last]) <= max(values[first]) and {first, last} <= varying
+            interlock = min(values[last]) <= max(values[first]) or words(first) == words(last)
+            interlock &= {first, last} <= varying
             if not interlock or {first, last} <= counters:
                 continue
         elif first in counters and last not in varying:
