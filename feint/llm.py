@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 from more_itertools import chunked
 
 from feint.config.negatives import ChatConfig
+from feint.device import compute_dtype
 from feint.errors import InputError
 from feint.files import digest
+from feint.fingerprints import model_digest
 from feint.journal import Journal, cache_folder
 from feint.progress import note, track
 from feint.text_models import load_text_model, loading
@@ -42,7 +44,14 @@ class ChatClient:
     def __init__(self, model: str, settings: ChatConfig, cache: Path | None = None) -> None:
         self.model, self.settings = model, settings
         # The endpoint is no part of the key: on a cluster the same model moves from node to node.
-        name = digest([model, settings.temperature, settings.max_reply_tokens])
+        is_folder = not settings.endpoint and Path(model).is_dir()
+        name = digest(
+            [
+                model_digest(Path(model)) if is_folder else model,
+                settings.temperature,
+                settings.max_reply_tokens,
+            ]
+        )
         self.journal = Journal(cache_folder(cache) / "replies" / name)
         self._failures_in_a_row = 0
         self._answered: Messages | None = None
@@ -218,7 +227,12 @@ class ChatClient:
 
     @cached_property
     def _local_model(self) -> tuple[Any, Any]:
-        tokenizer, model = load_text_model("AutoModelForCausalLM", self.model, LOCAL, half_on_gpu=True)
+        import torch
+
+        is_fast = compute_dtype("anywhere") == torch.bfloat16
+        tokenizer, model = load_text_model(
+            "AutoModelForCausalLM", self.model, LOCAL, half_on_gpu=True, half_on_cpu=is_fast
+        )
         with loading(self.model, LOCAL):
             tokenizer.get_chat_template()
         tokenizer.padding_side, tokenizer.pad_token = "left", tokenizer.pad_token or tokenizer.eos_token

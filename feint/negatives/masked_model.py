@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from feint.device import Half, compute_dtype, inference
 from feint.errors import InputError
 from feint.negatives.batching import equal_length_batches
 from feint.progress import track
@@ -17,19 +18,25 @@ from feint.text_models import load_text_model
 class MaskedModel:
     """Any transformers masked model, with its output layer applied at the mask alone."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, half: Half = "anywhere") -> None:
+        self.half = half
         self.tokenizer, self.model = load_text_model("AutoModelForMaskedLM", name, "masked language model")
         if self.tokenizer.mask_token is None:
             raise InputError(f"{name} has no mask token. Name a model such as FacebookAI/roberta-base.")
+        if self.model.device.type == "cpu":  # autocast would convert the weights again for every batch
+            self.model.to(compute_dtype(half))
         # RoBERTa spends two of its positions on padding.
         self.max_tokens = min(
             self.tokenizer.model_max_length, getattr(self.model.config, "max_position_embeddings", 514) - 2
         )
 
     def masked(self, caption: str, start: int, end: int) -> str:
-        """The caption with a span masked, and a full stop, without which a last mask is filled with one."""
+        return self.between(caption[:start], caption[end:])
+
+    def between(self, before: str, after: str) -> str:
+        """A mask between two texts, and a full stop, without which a last mask is filled with one."""
         mask = self.tokenizer.mask_token
-        before, after = (side.replace(mask, " ") for side in (caption[:start], caption[end:].rstrip()))
+        before, after = (side.replace(mask, " ") for side in (before, after.rstrip()))
         return before + mask + after + ("" if after.endswith((".", "!", "?")) else ".")
 
     def pieces(self, words: Sequence[str]) -> list[list[int]]:
@@ -40,10 +47,8 @@ class MaskedModel:
     @cached_property
     def whole_words(self) -> dict[int, str]:
         """The tokens that are English words by themselves, and those words."""
-        words, special = (
-            [word for word in known_words() if word.isalpha()],
-            set(self.tokenizer.all_special_ids),
-        )
+        words = [word for word in known_words() if word.isalpha()]
+        special = set(self.tokenizer.all_special_ids)
         pairs = zip(self.pieces(words), words, strict=True)
         return {ids[0]: word for ids, word in pairs if len(ids) == 1 and ids[0] not in special}
 
@@ -65,5 +70,5 @@ class MaskedModel:
         def keep_mask(_module: Any, _inputs: Any, output: Any) -> None:
             output.last_hidden_state = output.last_hidden_state[torch.arange(len(ids)), positions, None]
 
-        with self.model.base_model.register_forward_hook(keep_mask):
+        with inference("Filling masks", self.half), self.model.base_model.register_forward_hook(keep_mask):
             return self.model(input_ids=ids, return_dict=True).logits[:, 0].float()

@@ -9,6 +9,7 @@ from feint.eval.report.answers import Training
 from feint.eval.results import Results
 from feint.eval.verdict import AFTER, WITHOUT_NEGATIVES
 from feint.pipeline.baseline import baseline_of
+from feint.pipeline.negatives import negatives_panels
 from feint.pipeline.run import RESOLVED_RECIPE, Run
 from feint.train.checkpoint.folder import Progress
 from feint.train.logging.history import csv_path
@@ -18,7 +19,8 @@ from feint.train.objectives import make_objective
 def write_run_report(run: Run, results: Results, progress: Progress, with_baseline: bool) -> None:
     logs = {WITHOUT_NEGATIVES: baseline_of(run) if with_baseline else None, AFTER: run}
     curves = {label: csv_path(own.out) for label, own in logs.items() if own and csv_path(own.out).exists()}
-    write_report(run.report, results, curves, run.home.name, _training(run, progress))
+    panels = negatives_panels(run, progress)
+    write_report(run.report, results, curves, run.home.name, _training(run, progress), panels=panels)
 
 
 def _training(run: Run, progress: Progress) -> Training:

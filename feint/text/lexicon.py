@@ -148,18 +148,11 @@ def readings(word: str, prefix: str) -> list[Entry]:
 
 
 def verb_readings(word: str) -> list[Entry]:
-    """The word as a verb, the likeliest lemma first. An unknown word in -ing is taken for one."""
+    """The word as a verb, the likeliest lemma first. Any word in -ing may be one."""
     found = readings(word, "VB")
     if not found and word.startswith("un") and not is_known(word):  # the tables lack "unstack"
         found = [Entry(f"un{lemma}", form) for lemma, form in readings(word[2:], "VB")]
-    is_noun_made_verb = word.endswith("ing") and bool(readings(word[:-3], "NN"))  # "meowing"
-    if (
-        not found
-        and (is_noun_made_verb or not is_known(word))
-        and word.endswith("ing")
-        and len(word) > 5
-        and word.isascii()
-    ):
+    if not found and word.endswith("ing") and len(word) > 5 and word.isascii() and word not in FUNCTION_WORDS:
         stem = word[:-3]
         stems = [
             lemma for lemma in (stem, stem + "e", stem[:-1]) if lemma in synonyms() or readings(lemma, "VB")

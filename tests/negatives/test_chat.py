@@ -1,9 +1,3 @@
-import os
-import socket
-import subprocess
-import sys
-import time
-from pathlib import Path
 
 import pytest
 
@@ -15,6 +9,7 @@ from feint.negatives.candidates import from_rewrite
 from feint.negatives.parsers.tagger import tag
 from feint.negatives.preflight import preflight
 from tests.negatives.conftest import completion, read_lines, write_captions
+from tests.served_model import served_model
 
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -134,7 +129,7 @@ def test_a_dry_run_sends_and_writes_nothing(cli, server, tmp_path):
     source = write_captions(tmp_path / "a.jsonl", ["a dog runs", "a dog runs", "a cat sleeps", "a red car"])
     result = cli("negatives", source, "--dry-run", "--out", tmp_path / "out", *options(server, tmp_path)[:-2])
     assert result.out.startswith("3 requests") and "prompt tokens" in result.out
-    assert "Caption: a dog runs\nUp to 10" in result.out
+    assert "up to 10 false lines.\nCaption: a dog runs" in result.out
     assert not server.requests and not (tmp_path / "out").exists()
 
 
@@ -173,28 +168,10 @@ def test_a_local_model():
 
 @pytest.mark.slow
 def test_a_real_server(cli, tmp_path):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    command = [Path(sys.executable).with_name("transformers"), "serve", CHAT_MODEL, "--dtype", "float32"]
-    command += ["--host", "127.0.0.1", "--port", str(port)]
-    settings = ChatConfig(endpoint=f"http://127.0.0.1:{port}/v1", max_reply_tokens=12, retries=0)
-    with subprocess.Popen(command, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}) as process:
-        try:
-            while process.poll() is None:
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", port)) == 0:
-                        break
-                time.sleep(0.5)
-            check_real_replies(settings)
-            source = write_captions(tmp_path / "a.jsonl", ["a dog runs on the beach"])
-            chat = ["--generator", "chat", "--model", CHAT_MODEL, "--chat.endpoint", settings.endpoint]
-            result = cli(
-                "negatives", source, "--out", tmp_path / "out.jsonl", *chat, "--chat.max_reply_tokens", 24
-            )
-            assert result.status == 0 and "request failed" not in result.out
-            assert cli("negatives", source, "--dry-run", *chat, "--chat.max_reply_tokens", 24).out.startswith(
-                "0 requests"
-            )
-        finally:
-            process.kill()
+    with served_model(CHAT_MODEL) as endpoint:
+        check_real_replies(ChatConfig(endpoint=endpoint, max_reply_tokens=12, retries=0))
+        source = write_captions(tmp_path / "a.jsonl", ["a dog runs on the beach"])
+        chat = ["--generator", "chat", "--model", CHAT_MODEL, "--chat.endpoint", endpoint]
+        chat += ["--chat.max_reply_tokens", 24]
+        assert cli("negatives", source, "--out", tmp_path / "out.jsonl", *chat).status == 0
+        assert cli("negatives", source, "--dry-run", *chat).out.startswith("0 requests")

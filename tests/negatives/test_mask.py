@@ -3,6 +3,7 @@ import torch
 
 from feint.config.negatives import NegativesConfig
 from feint.errors import InputError
+from feint.negatives.candidates import NATURAL
 from feint.negatives.generators.mask import MaskGenerator
 from feint.negatives.generators.word_table import WordTable
 from feint.negatives.masked_model import MaskedModel
@@ -30,7 +31,7 @@ def fills(generator, caption, corpus=()):
 
 
 def test_logits_are_those_of_the_whole_model(generator):
-    model = generator.model
+    model = MaskedModel(generator.settings.model_name, half="never")
     texts = [
         model.masked("a man is cooking", 9, 16),
         model.masked("a dog runs and barks", 6, 10),
@@ -70,6 +71,28 @@ def test_a_verb_of_several_pieces_is_ranked_by_its_meaning(generator):
         [generator.model.masked("the chef cuts the onions with a knife", 9, 13)]
     )
     assert table.scores(logits, ["VBZ"])[0, :3].argmax() == 0
+
+
+@pytest.mark.parametrize(
+    ("caption", "wanted", "unwanted"),
+    [
+        ("close the microwave", "open the microwave", "discuss the microwave"),
+        ("remove the pen from the cup", "put the pen in the cup", "put the pen on the cup"),
+        ("take the book from the table", "put the book on the table", "put the book in the table"),
+        ("she picks it up", "she puts it down", "she drops it up"),
+        ("a man is playing the guitar", "a man is tuning the guitar", "a man is eating the guitar"),
+    ],
+)
+def test_what_is_proposed_suits_the_things(generator, caption, wanted, unwanted):
+    (proposal,) = generator.propose([tag(caption)], Census([]))
+    texts = [
+        edit.text(caption) for edit in proposal.candidates if edit.is_contrast or edit.score >= NATURAL - 2
+    ]
+    assert wanted in texts and unwanted not in texts
+
+
+def test_what_the_corpus_does_with_the_same_thing_comes_first(generator):
+    assert fills(generator, "wash wok", ["season wok", "season wok", "oil wok", "slice onion"])[0] == "season"
 
 
 def test_a_mask_token_in_a_caption_is_no_second_mask(generator):

@@ -15,7 +15,7 @@ from feint.text import lexicon as lex
 from feint.text.captions import caption_key
 
 LIST_MARK = re.compile(r"^\s*(?:\d+[.)]|[-*•])\s+")
-KIND_MARK = re.compile(r"^\W*(opposite|direction|order|action|same)\W*:\W*", re.IGNORECASE)
+KIND_MARK = re.compile(r"^\W*(false|opposite|direction|order|action|same)\W*:\W*", re.IGNORECASE)
 RANK_STEP = 0.2
 """How much less plausible each line of a reply is taken to be than the one before."""
 
@@ -71,8 +71,6 @@ def _read_reply(parse: Parse, reply: Reply) -> Proposal:
         if kind == "same":
             same.append(line.strip(' "*'))
         elif edit := recognised(parse, line) or from_rewrite(parse, line):
-            if edit.kind == "action" and kind == "opposite" and edit.lemma not in lex.common_verbs():
-                edit = edit._replace(kind="opposite")  # the table cannot know
             edits.append(edit._replace(score=-RANK_STEP * len(edits)))
     false = {caption_key(edit.text(parse.caption)) for edit in edits}
     paraphrases = [text for text in same if caption_key(text) not in false and _is_paraphrase(parse, text)]

@@ -27,6 +27,7 @@ MOTIONS = SAME_BACKWARDS | word_set(
     "ski steer step sweep swerve swim swipe throw travel veer walk wipe"
 )
 TURNS = word_set("turn veer swerve steer")
+HANDLINGS = word_set("take put pick get grab drop give place set lay rest stick slip load")
 IDIOMS = word_set(
     "picture photo photograph selfie shot bite sip drink seat look shower bath walk break turn step ride nap "
     "part place care time breath lead test tour trip note order question interview call hit swing "
@@ -34,8 +35,9 @@ IDIOMS = word_set(
 )
 """What is taken or put in name only."""
 _IN_TIME = re.compile(r"\b(?:then|before|after|until|again|first|finally|twice|back)\b", re.IGNORECASE)
+_BOTH_SIDES = re.compile(r"\b(left|right) (and|or) (to )?(the )?(left|right)\b", re.IGNORECASE)
 _AND_THEN = re.compile(r"(?:[\s,]|and\b|then\b)+", re.IGNORECASE)
-_NOT_A_SIDE = word_set("way time amount answer thing choice decision moment place one size now")
+_NOT_A_SIDE = word_set("way time amount answer thing choice decision moment place one size now angle")
 
 
 class Contrast(NamedTuple):
@@ -117,7 +119,12 @@ def _played_backwards(parse: Parse, editable: Sequence[Clause]) -> Iterator[Cont
 
 def _undone(clause: Clause) -> Clause | None:
     """The clause played backwards, if there are words for that."""
-    is_state = clause.action.form == "VBN" or (clause.action.form == "VBG" and clause.verb in lex.POSTURES)
+    form = clause.action.form
+    is_state = (
+        form == "VBN"
+        or (form == "VBD" and not clause.object)
+        or (form == "VBG" and clause.verb in lex.POSTURES)
+    )
     if is_state or any(_IN_TIME.search(text) for text in (clause.object, *(p.noun for p in clause.phrases))):
         return None
     opposite, is_reversed = _opposite(clause)
@@ -140,11 +147,7 @@ def _is_path(phrase: Phrase) -> bool:
 
 def _opposite(clause: Clause) -> tuple[Clause | None, bool]:
     """The opposite action, and whether it is the clause played backwards."""
-    if head(clause.object) in IDIOMS and clause.verb in ("take", "put", "get", "grab", "drop", "give"):
-        return None, False
-    if clause.takes_clause or clause.object.lower().startswith(
-        ("it ", "them ")
-    ):  # the rest is not understood
+    if not _is_literal(clause):
         return None, False
     places = [phrase for phrase in clause.phrases if phrase.noun and phrase.noun.split()[-1] not in EDGES]
     place = next((phrase for phrase in places if phrase.preposition in PATHS), places[0] if places else None)
@@ -157,7 +160,7 @@ def _opposite(clause: Clause) -> tuple[Clause | None, bool]:
             fits = place is not None and place.preposition == given.preposition
         else:
             fits = place is None or place.preposition not in PATHS
-        if given.particle != clause.particle or not fits or not _may_lack_object(clause):
+        if given.particle != clause.particle or not fits:
             continue
         phrases = clause.phrases
         if place and given.preposition not in ("", NO_PLACE, NO_OBJECT):
@@ -167,19 +170,28 @@ def _opposite(clause: Clause) -> tuple[Clause | None, bool]:
     return None, False
 
 
-def _may_lack_object(clause: Clause) -> bool:
-    """A plane that takes off is not put on."""
-    return (
-        bool(clause.object)
-        or clause.action.form in ("VB", "VBN")
-        or clause.verb not in ("take", "put", "pick")
-    )
+def _is_literal(clause: Clause) -> bool:
+    """Whether the words mean what the table takes them to: not so in "takes a picture" or "lays in bed"."""
+    words = set(lex.WORD.findall(clause.object.lower()))
+    if clause.takes_clause or clause.object.lower().startswith(("it ", "them ")):
+        return False
+    if words & {"together", "asleep"} or "in love" in map(" ".join, clause.phrases):
+        return False
+    if clause.verb not in HANDLINGS:
+        return not (
+            clause.verb in ("open", "close") and head(clause.object) in ("credit", "scene", "ceremony")
+        )
+    is_command = clause.action.form == "VB" and not clause.subject  # "put in dishwasher"
+    has_thing = clause.object or is_command or clause.action.form == "VBN"
+    return bool(has_thing) and head(clause.object) not in IDIOMS
 
 
 def _turned_round(clause: Clause) -> Clause | None:
     """The same motion in the other direction."""
     if clause.verb not in MOTIONS or re.search(r"\b(and|or)$", " ".join(p.noun for p in clause.phrases[:1])):
         return None  # "up and down" has no direction
+    if _BOTH_SIDES.search(clause.text() or ""):
+        return None
     phrases = list(clause.phrases)
     for at, (source, goal) in enumerate(pairwise(phrases)):
         if source.preposition == "from" and goal.preposition == "to" and source.noun and goal.noun:
@@ -212,7 +224,7 @@ def _mirrored(parse: Parse, clause: Clause) -> Iterator[Contrast]:
     words = list(lex.WORD.finditer(caption))
     lower = ["", *(word[0].lower() for word in words), ""]
     text = caption
-    if re.search(r"\b(left|right) (and|or) (to )?(the )?(left|right)\b", caption, re.IGNORECASE):
+    if _BOTH_SIDES.search(caption):
         return
     for word, before, side, after in reversed(list(zip(words, lower, lower[1:], lower[2:], strict=False))):
         if word.start() in verbs or not re.search(r"\b(left|right)|clockwise", side):
@@ -270,7 +282,7 @@ def _with_nouns(events: Sequence[Clause]) -> list[Clause]:
                 "from",
             )
             is_place = is_inside and clause.verb in ("open", "close", "shut", "cover", "lock")
-            noun = (before.phrases[-1].noun if is_place else before.object) or noun
+            noun = (before.phrases[-1].noun.replace(" open ", " ") if is_place else before.object) or noun
         named.append(replace(clause, object=noun))
     return named
 

@@ -13,16 +13,15 @@ import torch
 
 from feint.config.negatives import NegativesConfig
 from feint.negatives.candidates import (
-    NATURAL,
     Candidate,
     Kind,
     Proposal,
     Vocabulary,
-    as_edit,
     editable_clauses,
     slots,
 )
-from feint.negatives.clauses import Clause, clauses, head, in_capitals_of
+from feint.negatives.clauses import Clause, clauses, in_capitals_of
+from feint.negatives.generators.alternatives import POSSIBLE, TRUST, other_actions
 from feint.negatives.generators.contrasts import contrasts
 from feint.negatives.generators.word_table import WordTable
 from feint.negatives.masked_model import MaskedModel
@@ -30,10 +29,6 @@ from feint.negatives.parsing import Parse, Span
 from feint.text import lexicon as lex
 from feint.text.opposites import IN_OR_ON, opposites
 
-POSSIBLE = -9.0
-"""The least log-probability, among words of its kind, of a fill that is proposed."""
-TRUST = 2.0
-"""What the word of the table of alternatives is worth, in log-probability."""
 _SENTENCE_END = re.compile(r"[.!?;](?!\S)")
 _LABEL = re.compile(r"^(?:#\w+|[\d:.]+)\s+")
 
@@ -53,7 +48,8 @@ class MaskGenerator:
 
     def __init__(self, settings: NegativesConfig) -> None:
         self.settings = settings
-        self.model = MaskedModel(settings.model_name)
+        # Selection's thresholds are coarse, but the order of the top words is not.
+        self.model = MaskedModel(settings.model_name, "anywhere" if settings.selection else "gpu")
         self._tables: dict[tuple[str, tuple[str, ...]], WordTable] = {}
 
     def propose(self, parses: Sequence[Parse], vocabulary: Vocabulary) -> list[Proposal]:
@@ -85,21 +81,15 @@ class MaskGenerator:
     ) -> Iterator[Blank]:
         caption = parse.caption
         for edit in doubted:
-            start = edit.slot.start
-            text = self._in_sentence(
-                edit.text(caption), start, start + len(edit.replacement.split()[0]), edit.slot
-            )
+            verb_end = edit.start + len(edit.replacement.split()[0])
+            text = self._in_sentence(edit.text(caption), edit.start, verb_end, edit.slot)
             yield Blank(text, row, "action", edit.slot.form, partial(_if_possible, edit))
         for clause in editable_clauses(parse) if "action" in self.settings.quotas else ():
-            text = (
-                caption[: clause.start]
-                + (replace(clause, particle="").text("x") or "")
-                + caption[clause.end :]
-            )
-            text = self._in_sentence(text, clause.start, clause.start + 1, clause.action)
-            yield Blank(
-                text, row, "action", clause.action.form, partial(_actions, caption, clause, vocabulary)
-            )
+            start, action = clause.start, clause.action
+            without_particle = replace(clause, particle="").text("x")
+            text = f"{caption[:start]}{without_particle}{caption[clause.end :]}"
+            fill = partial(_actions, caption, clause, vocabulary)
+            yield Blank(self._in_sentence(text, start, start + 1, action), row, "action", action.form, fill)
         for span in slots(parse, "object") if "object" in self.settings.quotas else ():
             fill = partial(_objects, caption, span, 2 * self.settings.count)
             yield Blank(self.model.masked(caption, span.start, span.end), row, "object", span.form, fill)
@@ -114,12 +104,12 @@ class MaskGenerator:
             first = after.split()[0].lower() if after.split() else "it"
             after = after if first in lex.FUNCTION_WORDS or first.isdigit() else f" the{after}"
         before = before[0].upper() + before[1:]
-        return self.model.masked(f"{before}x{after}", len(before), len(before) + 1)
+        return self.model.between(before, after)
 
     def _with_prepositions(self, parses: Sequence[Parse]) -> list[list[Candidate]]:
         """Each caption's contrasts, with the model's choice between "in" and "on"."""
         found = [contrasts(parse) for parse in parses]
-        choices = [ids[0] for ids in self.model.pieces(["in", "on"])]
+        choices = [ids[0] for ids in self.model.pieces(["in", "into", "inside", "on", "onto", "over"])]
         while undecided := [
             (row, at) for row, e in enumerate(found) for at, c in enumerate(e) if _is_open(c)
         ]:
@@ -129,12 +119,14 @@ class MaskGenerator:
                 before = (caption[: edit.start] + edit.replacement).partition(IN_OR_ON)[0]
                 after = edit.text(caption)[len(before) + len(IN_OR_ON) :].replace(IN_OR_ON, "in")
                 before, after = _SENTENCE_END.split(before)[-1], _SENTENCE_END.split(after)[0]
-                texts.append(self.model.masked(f"{before}x{after}", len(before), len(before) + 1))
+                texts.append(self.model.between(before, after))
             distinct = sorted(set(texts))
             is_on = {
                 distinct[text]: bool(choice)
                 for batch, logits in self.model.logits(distinct)
-                for text, choice in zip(batch, logits[:, choices].argmax(dim=1).tolist(), strict=True)
+                for text, choice in zip(
+                    batch, logits[:, choices].view(-1, 2, 3).logsumexp(2).argmax(1).tolist(), strict=True
+                )
             }
             for (row, at), text in zip(undecided, texts, strict=True):
                 edit = found[row][at]
@@ -188,53 +180,16 @@ def _needs_model(parse: Parse, edit: Candidate, vocabulary: Vocabulary) -> bool:
 
 def _if_possible(edit: Candidate, table: WordTable, scores: np.ndarray) -> list[Candidate]:
     score = float(scores[table.position[edit.lemma]])
-    return [edit._replace(score=score)] if score >= POSSIBLE else []
+    return [edit._replace(score=score)] if score >= POSSIBLE - TRUST * bool(edit.true_when) else []
 
 
 def _actions(
     caption: str, clause: Clause, vocabulary: Vocabulary, table: WordTable, scores: np.ndarray
 ) -> list[Candidate]:
-    """What the corpus does with the same things, and else the verb's alternatives that the model accepts."""
-
     def score(verb: str) -> float:
         return float(scores[table.position[verb]]) if verb in table.position else -math.inf
 
-    ranked = {
-        (verb, particle): max(score(verb), NATURAL) + math.log1p(count)
-        for (verb, particle), count in vocabulary.done_like(clause).items()
-        if count > 1
-        or ((clause.has_object or clause.phrases) and (particle or score(verb) >= NATURAL - TRUST))
-    }
-    is_attested = len(ranked) > 1
-    for name, trust in _alternatives(clause).items():
-        verb, _, preposition = name.partition(" ")
-        # The mask has no room for a preposition, so the table vouches for those.
-        value = (NATURAL if preposition else score(verb)) + TRUST * trust
-        if value >= POSSIBLE - TRUST * (trust >= 0) and verb != clause.verb:
-            ranked.setdefault((verb, preposition), min(value, NATURAL - TRUST) if is_attested else value)
-    found = []
-    for (verb, particle), value in ranked.items():
-        if words := replace(clause, verb=verb, particle=particle).text():
-            text = caption[: clause.start] + words + caption[clause.end :]
-            found.append(as_edit(caption, text, "action", clause.action, verb)._replace(score=value))
-    return found
-
-
-def _alternatives(clause: Clause) -> dict[str, int]:
-    """The table's verbs: 1 for those that suit the object, 0 for the verb's own, and -1 for the rest."""
-    table, thing = lex.alternatives(), clause.subject if clause.action.form == "VBN" else head(clause.object)
-    for_verb = table.get((clause.pattern, clause.verb), frozenset())
-    for_thing = table.get(("by object", thing), ()) if clause.pattern == "with an object" else ()
-    rest = table.get((clause.pattern, "*"), ())
-    trusts = dict.fromkeys(rest, -1 if for_verb or "somewhere" not in clause.pattern else 0)
-    trusts |= {verb: -1 if for_thing and " " not in verb else 0 for verb in for_verb}
-    if (
-        not clause.has_object
-        and clause.phrases
-        and (fit := table.get(("by preposition", clause.phrases[0][0])))
-    ):
-        trusts = {verb: trust + (verb in for_verb) for verb, trust in trusts.items() if verb in fit}
-    return dict(sorted((trusts | dict.fromkeys(for_thing, 1)).items()))
+    return other_actions(caption, clause, vocabulary, score)
 
 
 def _objects(caption: str, span: Span, most: int, table: WordTable, scores: np.ndarray) -> list[Candidate]:

@@ -53,7 +53,7 @@ class MaskedTagger:
             frames = [("Please ", 1), ("The ", -1)] if doubt.is_first else [(before, 1)]
             word = model.pieces([caption[doubt.start : doubt.end].lower()])[0][0] if doubt.is_first else None
             for frame, sign in frames:
-                text = model.masked(f"{frame}x{after}", len(frame), len(frame) + 1)
+                text = model.between(frame, after)
                 probes.setdefault(text, []).append((at, sign, word))
         odds, groups, (verbs, nouns) = [0.0] * len(doubts), list(probes.values()), self._verbs_and_nouns
         for batch, logits in model.logits(list(probes)):

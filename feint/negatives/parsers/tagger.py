@@ -251,7 +251,11 @@ class _Reader:
         word = self.words[at]
         form = next((form for form in ("VBZ", "VBD") if form in word.verbs), None)
         is_verb = self._takes_object(at) or (form == "VBZ" and not word.noun)
-        return form if is_verb or (word.common_verb and self.word(at + 1).text in ("up", "down")) else None
+        return (
+            form
+            if is_verb or (word.common_verb and (at or self.word(at + 1).text in ("up", "down")))
+            else None
+        )
 
     def _in_noun_phrase(self, left: int) -> bool:
         """Whether the word after `left` continues a phrase that has no noun yet, as in "a big ..."."""
@@ -267,6 +271,8 @@ class _Reader:
         word, before, after = self.words[at], self.word(left), self.word(at + 1)
         if word.text in NOUNS_IN_ING:
             return word.common_verb and (before.text in lex.BE or self._takes_object(at))
+        if lex.is_known(word.text) and not lex.readings(word.text, "VB"):  # "meowing" is listed as a noun
+            return before.text in lex.BE and not word.adjective and not after.nominal
         if before.text in lex.BE or self._takes_object(at):
             return True
         if self.is_command and left not in self.forms and before.text not in lex.CONJUNCTIONS:

@@ -1,0 +1,60 @@
+"""Other actions for a clause: what the corpus does with the same things, and what the table offers."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from feint.negatives.candidates import NATURAL, Candidate, Vocabulary, as_edit
+from feint.negatives.clauses import Clause, head
+from feint.text.lexicon import alternatives
+
+POSSIBLE = -9.0
+"""The least log-probability, among verbs, of one that is proposed."""
+TRUST = 2.0
+"""What the word of a table is worth, in log-probability."""
+
+
+def other_actions(
+    caption: str, clause: Clause, vocabulary: Vocabulary, score: Callable[[str], float]
+) -> list[Candidate]:
+    """`score` is a language model's log-probability of a verb in the place of the clause's."""
+    scores = _attested(clause, vocabulary, score)
+    ceiling = NATURAL - TRUST if len(scores) > 1 else math.inf  # the corpus knows its things best
+    for name, trust in _listed(clause).items():
+        verb, _, preposition = name.partition(" ")
+        # The mask has no room for a preposition, so the table vouches for those.
+        value = (NATURAL if preposition else score(verb)) + TRUST * trust
+        if value >= POSSIBLE - TRUST * (trust >= 0) and verb != clause.verb:
+            scores.setdefault((verb, preposition), min(value, ceiling))
+    found = []
+    for (verb, particle), value in scores.items():
+        if words := replace(clause, verb=verb, particle=particle).text():
+            text = caption[: clause.start] + words + caption[clause.end :]
+            found.append(as_edit(caption, text, "action", clause.action, verb)._replace(score=value))
+    return found
+
+
+def _attested(
+    clause: Clause, vocabulary: Vocabulary, score: Callable[[str], float]
+) -> dict[tuple[str, str], float]:
+    """A verb that one caption alone uses may be a slip, so the model must not object to it."""
+    has_nouns = clause.has_object or clause.phrases
+    return {
+        (verb, particle): max(score(verb), NATURAL) + math.log1p(count)
+        for (verb, particle), count in vocabulary.done_like(clause).items()
+        if count > 1 or (has_nouns and (particle or score(verb) >= NATURAL - TRUST))
+    }
+
+
+def _listed(clause: Clause) -> dict[str, int]:
+    """The table's verbs: 1 for those that suit the object, 0 for the verb's own, and -1 for the rest."""
+    table, pattern = alternatives(), clause.pattern
+    thing = clause.subject if clause.action.form == "VBN" else head(clause.object)
+    for_verb = table.get((pattern, clause.verb), frozenset())
+    for_thing = table.get(("by object", thing), ()) if pattern == "with an object" else ()
+    trusts = dict.fromkeys(table.get((pattern, "*"), ()), -1 if for_verb or "somewhere" not in pattern else 0)
+    trusts |= {verb: -1 if for_thing and " " not in verb else 0 for verb in for_verb}
+    preposition = clause.phrases[0].preposition if clause.phrases and not clause.has_object else ""
+    if fitting := table.get(("by preposition", preposition)):
+        trusts = {verb: trust + (verb in for_verb) for verb, trust in trusts.items() if verb in fitting}
+    return dict(sorted((trusts | dict.fromkeys(for_thing, 1)).items()))
