@@ -97,7 +97,9 @@ class Clause:
             verb = self.action.text.split()[0]
         if not (verb := verb or lex.inflect(self.verb, self.action.form)):
             return None
-        after = self.particle != "about" and (self.split or self.object.lower() in PRONOUNS)
+        after = self.particle not in ("about", "away from") and (
+            self.split or self.object.lower() in PRONOUNS
+        )
         middle = [self.object, self.particle] if after else [self.particle, self.object]
         words = [
             in_capitals_of(self.action.text, verb),

@@ -80,7 +80,7 @@ def _wordings(side: str) -> list[Wording]:
     words, _, prepositions = side.partition("_")
     verbs, _, particles = words.strip().partition(" ")
     return [
-        Wording(verb, particle, preposition.replace("-", " ").strip() or preposition)
+        Wording(verb, particle.replace("-", " "), preposition.replace("-", " ").strip() or preposition)
         for verb in verbs.split("/")
         for particle in particles.split("/")
         for preposition in prepositions.strip().split("/")

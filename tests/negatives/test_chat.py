@@ -1,4 +1,3 @@
-
 import pytest
 
 from feint.config.negatives import ChatConfig, NegativesConfig

@@ -148,7 +148,12 @@ def test_edits_are_exact_and_each_mark_is_given_once(caption):
 
 def test_every_verb_of_the_tables_can_be_inflected():
     verbs = {line.opposite.verb for lines in opposites().values() for line in lines}
-    verbs |= {name.split()[0] for names in lexicon.alternatives().values() for name in names}
+    verbs |= {
+        name.split()[0]
+        for (section, _), names in lexicon.alternatives().items()
+        for name in names
+        if section != "by activity"
+    }
     assert [
         verb for verb in sorted(verbs) if not all(lexicon.inflect(verb, f) for f in lexicon.VERB_FORMS)
     ] == []

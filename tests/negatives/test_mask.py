@@ -79,6 +79,7 @@ def test_a_verb_of_several_pieces_is_ranked_by_its_meaning(generator):
         ("close the microwave", "open the microwave", "discuss the microwave"),
         ("remove the pen from the cup", "put the pen in the cup", "put the pen on the cup"),
         ("take the book from the table", "put the book on the table", "put the book in the table"),
+        ("a person does jumping jacks", "a person does squats", "a person performs jumping jacks"),
         ("she picks it up", "she puts it down", "she drops it up"),
         ("a man is playing the guitar", "a man is tuning the guitar", "a man is eating the guitar"),
     ],

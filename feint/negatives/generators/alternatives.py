@@ -18,6 +18,8 @@ def other_actions(
     caption: str, clause: Clause, vocabulary: Vocabulary, score: Callable[[str], float]
 ) -> list[Candidate]:
     """`score` is a language model's log-probability of a verb in the place of the clause's."""
+    if activities := _other_activities(caption, clause):
+        return activities
     scores = _attested(clause, vocabulary, score)
     ceiling = NATURAL - TRUST if len(scores) > 1 else math.inf  # the corpus knows its things best
     for name, trust in _listed(clause).items():
@@ -31,6 +33,17 @@ def other_actions(
         if words := replace(clause, verb=verb, particle=particle).text():
             text = caption[: clause.start] + words + caption[clause.end :]
             found.append(as_edit(caption, text, "action", clause.action, verb)._replace(score=value))
+    return found
+
+
+def _other_activities(caption: str, clause: Clause) -> list[Candidate]:
+    """In "does jumping jacks", no other verb would change what is done."""
+    found = []
+    if clause.verb in ("do", "perform", "practice", "practise"):
+        for name in sorted(alternatives().get(("by activity", head(clause.object)), ())):
+            text = f"{caption[: clause.start]}{replace(clause, object=name).text()}{caption[clause.end :]}"
+            if head(name) != head(clause.object):
+                found.append(as_edit(caption, text, "action", clause.action, head(name)))
     return found
 
 
@@ -49,6 +62,9 @@ def _attested(
 def _listed(clause: Clause) -> dict[str, int]:
     """The table's verbs: 1 for those that suit the object, 0 for the verb's own, and -1 for the rest."""
     table, pattern = alternatives(), clause.pattern
+    is_bare_command = not (clause.subject or clause.object) and clause.action.form == "VB"  # "stir"
+    if is_bare_command and (pattern, clause.verb) not in table:
+        pattern = "with an object"
     thing = clause.subject if clause.action.form == "VBN" else head(clause.object)
     for_verb = table.get((pattern, clause.verb), frozenset())
     for_thing = table.get(("by object", thing), ()) if pattern == "with an object" else ()

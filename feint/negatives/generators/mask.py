@@ -155,7 +155,10 @@ class MaskGenerator:
         if (kind, corpus) not in self._tables:
             if kind == "action":
                 contrary = (line.opposite.verb for lines in opposites().values() for line in lines)
-                common = set(lex.synonyms()).union(contrary, *lex.alternatives().values())
+                listed = (
+                    verbs for (section, _), verbs in lex.alternatives().items() if section != "by activity"
+                )
+                common = set(lex.synonyms()).union(contrary, *listed)
                 common = {verb for verb in common if " " not in verb}
             else:
                 nouns = (word for word in self.model.whole_words.values() if lex.inflect(word, "NN"))
