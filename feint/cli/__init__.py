@@ -4,15 +4,16 @@ import io
 import os
 import sys
 from collections.abc import Iterable, Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import nullcontext, redirect_stdout, suppress
 from typing import Any, TextIO
 
 from feint.cli.arguments import Command, bind, summary
+from feint.config.launcher import launched_part
 from feint.device import enough_memory, release
 from feint.errors import InputError, suggestion
 from feint.imports import import_named
 from feint.process import tune_process
-from feint.progress import note, note_once
+from feint.progress import note, note_once, working
 
 LIBRARY_DEFAULTS = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_TELEMETRY": "1"}
 HELP = ("-h", "--help")
@@ -24,8 +25,10 @@ GROUPS = {
         "status": "cluster.status",
         "review": "evaluation.review",
         "eval": "evaluation.evaluate",
+        "compare": "compare.compare",
     },
     "Use a model": {
+        "classify": "classify.classify",
         "search": "search.search",
         "rank": "search.rank",
         "embed": "search.embed",
@@ -102,7 +105,9 @@ def _dispatch(name: str, arguments: list[str], tool: list[str]) -> None:
     elif sys.platform == "win32":
         raise InputError("feint runs on Linux and macOS. On Windows, install it inside WSL: `wsl --install`.")
     elif name in COMMANDS:
-        with enough_memory(f"`feint {name}`"):
+        # One rank's word is enough to show that a job is alive.
+        alive = working(f"feint {name}") if launched_part().index == 0 else nullcontext()
+        with alive, enough_memory(f"`feint {name}`"):
             bind(_command(name), f"feint {name}", arguments)()
     else:
         raise InputError(f"Unknown command {name}. {suggestion(name, tool or COMMANDS)}")

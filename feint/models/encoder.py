@@ -20,6 +20,7 @@ from feint.data.video.decoding import decode_clips, readable
 from feint.device import Half
 from feint.errors import InputError
 from feint.files import digest
+from feint.models.classes import Classes
 from feint.models.tokens import ClipTokenizer, Tokens
 from feint.models.views import View, seen_as
 from feint.records import Clip, Unreadable
@@ -60,6 +61,8 @@ class VideoTextEncoder(nn.Module, ABC):
     """Whether it was trained on frozen layers in bf16, which may then run so on CPUs too."""
     trained_on: list[str] | None = None
     """Keys of the videos that feint trained it on, with which evaluation counts overlap; None if unknown."""
+    classes: Classes | None = None
+    """What it was trained to tell apart, if it was trained on labels."""
 
     def __init__(
         self, preprocessing: Preprocessing, tokenize: Callable[[Sequence[str]], Tokens] | None = None

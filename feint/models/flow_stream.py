@@ -54,6 +54,7 @@ class FlowStream(VideoTextEncoder):
             raise InputError("This model has a flow stream already. Leave out `flow:`.")
         self.base = base
         self.drops_patches, self.trained_on = base.drops_patches, base.trained_on
+        self.classes = base.classes
         with seeded():
             self.flow = FlowBranch(embedding or base.encode_text([""]).shape[1])
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from feint.config.export import ExportConfig
+from feint.models.classes import Classes
 from feint.progress import note
 from feint.train.checkpoint.folder import PROGRESS, Checkpoints, Progress
 
@@ -49,5 +50,7 @@ def export_checkpoint(
     progress, hashes = Progress.read(checkpoint), Checkpoints.around(checkpoint).trained_on()
     model = trained_model(checkpoint, start)
     model.trained_on = sorted({*(model.trained_on or ()), *map(str, hashes.tolist())})
+    if progress.labels:
+        model.classes = Classes(tuple(progress.labels), tuple(progress.recipe["data"]["templates"]))
     card = {"base_model": progress.recipe["model"], "recipe": progress.recipe, "step": progress.step}
     return export(model, out, settings, start, card)

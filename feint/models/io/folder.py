@@ -13,6 +13,7 @@ from feint.errors import InputError, suggestion
 from feint.files import atomic, read_json, write_json
 from feint.imports import import_named, require_extra
 from feint.models.backbones import clip, official
+from feint.models.classes import Classes
 from feint.models.encoder import VideoTextEncoder
 from feint.models.flow_stream import FlowStream
 from feint.models.image_tower import restore_change_head
@@ -23,7 +24,7 @@ from feint.models.weights import Weights, read_weights, require_match
 
 FORMAT_KEY, FORMAT = "feint_format", 1
 CONFIG, WEIGHTS, PREPROCESSING = "config.json", "model.safetensors", "preprocessing.json"
-TRAINED_ON = "trained_on.json"
+TRAINED_ON, LABELS = "trained_on.json", "labels.json"
 OWN = "own"
 """The family of a user's own class."""
 
@@ -68,6 +69,8 @@ def write_companions(model: VideoTextEncoder, folder: Path) -> None:
     write_json(folder / PREPROCESSING, asdict(model.preprocessing))
     if model.trained_on is not None:
         write_json(folder / TRAINED_ON, list(model.trained_on))
+    if model.classes:
+        write_json(folder / LABELS, asdict(model.classes))
 
 
 def write_weights(weights: Weights, path: Path, compact: bool = False) -> None:
@@ -135,6 +138,8 @@ def read_companions(model: VideoTextEncoder, folder: Path) -> None:
     model.preprocessing = convert(settings, type(model.preprocessing), str(path))
     if (path := folder / TRAINED_ON).exists():
         model.trained_on = convert(read_json(path), list[str], str(path))
+    if (path := folder / LABELS).exists():
+        model.classes = convert(read_json(path), Classes, str(path))
 
 
 def own_encoder(path: str) -> VideoTextEncoder:

@@ -58,6 +58,8 @@ class Progress:
     """Whether all but the video tower's head came from the cache, which makes the steps cheap."""
     loss_scale: float | None = None
     """In fp16, that of the next step."""
+    labels: list[str] = field(default_factory=list)
+    """The classes of the dataset's clips, if they have any."""
     format_version: int = FORMAT_VERSION
 
     @classmethod
