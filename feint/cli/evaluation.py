@@ -5,6 +5,7 @@ from pathlib import Path
 
 from feint.config.evaluation import EvalConfig
 from feint.config.negatives import MAX_COUNT
+from feint.config.tables import AnnotationConfig
 from feint.errors import InputError
 from feint.files import write_json
 from feint.journal import cache_folder
@@ -27,8 +28,9 @@ def evaluate(
     overwrite: bool = False,
     trust_model: bool = False,
     settings: EvalConfig,
+    reading: AnnotationConfig,
 ) -> None:
-    """Score a model on retrieval or RCAD, by what the annotations hold.
+    """Score a model: on retrieval for captions, and on telling actions apart for questions.
 
     Under torchrun, or srun with several tasks, the ranks share the clips.
 
@@ -48,7 +50,7 @@ def evaluate(
     inputs = [annotations, ids, model, against]
     check_output(json, FIGURES, inputs=[*inputs, report])
     check_output(report, REPORT, overwrite=overwrite, inputs=inputs)
-    clips = open_clips(annotations, videos, ids)
+    clips = open_clips(annotations, videos, ids, reading)
 
     from feint.distributed import joined
     from feint.eval import evaluation
@@ -82,8 +84,8 @@ def _kept_features(model: str) -> Path:
     return cache_folder(next(own, None), "features")
 
 
-def score(questions: Path, similarity: Path, *, json: Path | None = None) -> None:
-    """Score RCAD from any model's score matrix.
+def score(questions: Path, similarity: Path, *, json: Path | None = None, reading: AnnotationConfig) -> None:
+    """Score test questions from any model's matrix of similarities.
 
     Args:
         questions: A file of RCAD questions, such as a Feint6K CSV.
@@ -95,7 +97,7 @@ def score(questions: Path, similarity: Path, *, json: Path | None = None) -> Non
     from feint.eval.table import print_table
 
     check_output(json, FIGURES, inputs=[questions, similarity])
-    figures = score_matrix(questions, similarity)
+    figures = score_matrix(questions, similarity, reading)
     if json:
         write_json(json, figures)
     print_table({questions.name: {similarity.name: figures}})
@@ -110,16 +112,17 @@ def review(
     suggestions: int = 8,
     limit: int | None = None,
     overwrite: bool = False,
+    reading: AnnotationConfig,
 ) -> None:
-    """Write a page on which a person writes or answers RCAD questions.
+    """Write a page on which a person writes test questions, or answers them.
 
     Args:
-        annotations: Captions. Any counterfactuals in the file become the suggestions.
+        annotations: Captions, or a file that the page saved. Other counterfactuals become suggestions.
         videos: The folder that holds the videos.
         out: The page. Its clips go in a folder beside it, NAME.clips.
         quiz: Ask the file's questions instead, to measure a human baseline and flag unclear ones.
-        suggestions: If the file has no counterfactuals, suggest up to this many for each caption, by mask
-            filling; 0 needs no model.
+        suggestions: If the file has no counterfactuals, suggest up to this many for each caption. 0 needs
+            no model.
         limit: Use a random choice of at most this many clips.
         overwrite: Replace the page and its clips if they exist. Work kept in the browser stays.
     """
@@ -129,5 +132,5 @@ def review(
         raise InputError(f"--suggestions is {suggestions}, but must be between 0 and {MAX_COUNT}.")
     if limit is not None and limit < 1:
         raise InputError(f"--limit is {limit}, but must be at least 1.")
-    write_review(out, annotations, videos, quiz, suggestions, limit, overwrite)
+    write_review(out, annotations, videos, quiz, suggestions, limit, overwrite, reading)
     print(out)

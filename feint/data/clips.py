@@ -8,9 +8,11 @@ import numpy as np
 
 from feint.config.data import DataConfig, videos_folder
 from feint.config.tables import AS_FOUND, AnnotationConfig
-from feint.data.annotations.ids import read_ids, split_suffix, video_key
+from feint.data.annotations.id_lists import read_ids
+from feint.data.annotations.ids import split_suffix, video_key
 from feint.data.annotations.labels import with_class_questions
-from feint.data.annotations.reader import group_by_clip, read_annotations
+from feint.data.annotations.layouts import LAYOUTS
+from feint.data.annotations.reader import group_by_clip, read
 from feint.data.identity import (
     describe_unmatched,
     hashes_in,
@@ -36,7 +38,9 @@ class Clips(ABC):
 
     samples: list[Sample]
     left_out: int = 0
-    """Clips that were expected but are not among `samples`, because `prepare` could not read them."""
+    """Clips that were expected but are not among `samples`, because they or their rows could not be read."""
+    published: str = ""
+    """The retrieval benchmark that the clips were read as, if any."""
 
     @abstractmethod
     def frames(
@@ -137,7 +141,7 @@ def open_clips(
     reading: AnnotationConfig = AS_FOUND,
 ) -> Clips:
     """The clips of a dataset or an annotation file, or those of them that the file `ids` lists."""
-    keys = read_ids(ids) if ids else None
+    keys = read_ids(ids, reading) if ids else None
     clips: Clips
     if is_dataset(source):
         dataset, unmatched = Dataset(source), list[str]()
@@ -147,15 +151,17 @@ def open_clips(
             numbers, left_out = numbers[chosen], len(unmatched)
         clips = DatasetClips(dataset, numbers.tolist(), left_out)
     else:
-        rows = read_annotations(Path(source), reading)
+        table = read(Path(source), reading)
         if (videos := videos_folder(source, videos)) is None:
             raise InputError(f"{source} names videos, so say where they are with --videos DIR.")
-        rows = one_id_per_video(rows, folder := VideoFolder(videos))
+        rows = one_id_per_video(table.annotations, folder := VideoFolder(videos))
         samples = list(with_class_questions(group_by_clip(rows)))
         listed, unmatched = (rows, []) if keys is None else listed_annotations(rows, keys, folder)
         kept = {video_key(row.clip.video) for row in listed}
         clips = FolderClips([sample for sample in samples if video_key(sample.clip.video) in kept], folder)
-        clips.left_out = len(unmatched)
+        clips.left_out = len(unmatched) + len(table.bad_rows) * (keys is None)
+        if (layout := LAYOUTS.get(table.layout)) and layout.is_retrieval_benchmark:
+            clips.published = layout.title
     if not clips.samples:
         raise InputError(f"None of the ids in {ids} is among the videos of {source}.")
     if unmatched:

@@ -48,7 +48,7 @@ def evaluate(
         models: By label, loaded models or what `feint.load` takes.
         sets: By name, test sets from `open_clips`.
         config: Settings; the defaults if None.
-        part: From `launched_ranks`, to share the encoding. Every rank must call, and all get the results.
+        part: From `feint.distributed.joined`, to share the encoding. Every rank must call, and all get the results.
         trust: Let a model folder import the encoder class that it names.
     """
     config = config or EvalConfig()
@@ -129,7 +129,7 @@ def _found(
     if not samples:
         clip, reason = next(iter(missing.items()))
         raise InputError(f"None of {len(missing)} clips could be read in full; the first, {clip}: {reason}.")
-    return _Found(clips, sources, missing, Benchmark(samples, config, likelihoods))
+    return _Found(clips, sources, missing, Benchmark(samples, config, likelihoods, clips.published))
 
 
 def _score(

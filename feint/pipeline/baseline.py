@@ -64,7 +64,9 @@ def finished_checkpoint(run: Run) -> Path | None:
 def baseline_model(run: Run, checkpoint: Path) -> "VideoTextEncoder":
     from feint.train.weights import starting_model, trained_model
 
-    return trained_model(checkpoint, starting_model(checkpoint, run.recipe.trust_model))
+    model = trained_model(checkpoint, starting_model(checkpoint, run.recipe.trust_model))
+    model.trained_on = [*(model.trained_on or ()), *map(str, run.checkpoints.trained_on().tolist())]
+    return model
 
 
 def _fingerprint(run: Run) -> object:

@@ -8,6 +8,7 @@ from feint.device import using
 from feint.distributed import from_first, in_step, is_first, joined
 from feint.errors import InputError
 from feint.pipeline import stages
+from feint.pipeline.baseline import train_baseline
 from feint.pipeline.run import Run
 from feint.pipeline.slurm.submit import refuse_second_submission, submit_jobs, tried_scripts
 from feint.pipeline.workflow import started
@@ -47,5 +48,7 @@ def run_stage(recipe: Recipe, stage: str, part: Part = WHOLE) -> None:
                 run.check_folder()
         run.recipe = from_first(lambda: run.recipe)
         {"train": stages.train_model, "export": stages.export_run, "eval": stages.evaluate_run}[stage](run)
+        if stage == "train":
+            train_baseline(run)
         if stage == "eval":
             from_first(run.settle)

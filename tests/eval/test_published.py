@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 
 import pytest
 
@@ -63,6 +64,7 @@ def test_retrieval_benchmarks_say_how_many_of_their_clips_were_found(run, shared
     figures = run(path, list(dict.fromkeys(row.clip.video for row in read_annotations(path)))[:4])
     assert (figures["t2v"]["queries"], figures["v2t"]["queries"]) == (4 * captions, 4)
     assert (figures["protocol"]["clips_found"], figures["protocol"]["clips_expected"]) == (4, expected)
+    assert re.search("own clip.* published protocol of (MSR-VTT|VATEX)", figures["protocol"]["right_answers"])
 
 
 def test_vitatecs_by_aspect_on_listed_ids(run, shared, tmp_path):

@@ -77,6 +77,9 @@ def test_help_imports_nothing_heavy():
     )
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert printed.count("usage: feint") == 1 + len(COMMANDS)
+    overview = printed.split("usage: feint")[1]
+    assert overview.index("feint run own-clips") < overview.index("Other video tools:")
+    assert [name for name in COMMANDS if f"\n  {name} " not in overview] == []
     assert printed.endswith("heavy: set()\n")
 
 
