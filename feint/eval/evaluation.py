@@ -48,7 +48,7 @@ def evaluate(
         models: By label, loaded models or what `feint.load` takes.
         sets: By name, test sets from `open_clips`.
         config: Settings; the defaults if None.
-        part: From `feint.distributed.joined`, to share the encoding. Every rank must call, and all get the results.
+        part: From `joined`, to share the encoding. Every rank must call, and all get the results.
         trust: Let a model folder import the encoder class that it names.
     """
     config = config or EvalConfig()

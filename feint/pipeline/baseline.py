@@ -61,10 +61,11 @@ def finished_checkpoint(run: Run) -> Path | None:
     return None
 
 
-def baseline_model(run: Run, checkpoint: Path) -> "VideoTextEncoder":
-    from feint.train.weights import starting_model, trained_model
+def baseline_model(run: Run, checkpoint: Path, start: "VideoTextEncoder") -> "VideoTextEncoder":
+    """It shares the frozen weights of the run's starting model."""
+    from feint.train.weights import trained_model
 
-    model = trained_model(checkpoint, starting_model(checkpoint, run.recipe.trust_model))
+    model = trained_model(checkpoint, start)
     model.trained_on = [*(model.trained_on or ()), *map(str, run.checkpoints.trained_on().tolist())]
     return model
 

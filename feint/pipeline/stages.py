@@ -187,11 +187,14 @@ def _evaluate(run: Run, models: Models, sets: Mapping[str, Clips]) -> None:
     from feint.models.io.card import write_scores
     from feint.pipeline.report import write_run_report
     from feint.train.data.feature_cache import cache_folder
+    from feint.train.weights import starting_model
 
     if checkpoint := sets and finished_checkpoint(run):
+        start = models[BEFORE]
+        start = starting_model(checkpoint, run.recipe.trust_model) if isinstance(start, Path) else start
         models = {
-            BEFORE: models[BEFORE],
-            WITHOUT_NEGATIVES: baseline_model(run, checkpoint),
+            BEFORE: start,
+            WITHOUT_NEGATIVES: baseline_model(run, checkpoint, start),
             AFTER: models[AFTER],
         }
     settings = run.recipe.eval

@@ -35,10 +35,11 @@ def train(
         inputs: The recipe's, if they have been worked out.
     """
     require_installed(recipe.train)
+    checkpoints = Checkpoints(recipe.out)
     with joined(recipe.train):
         inputs = inputs or from_first(lambda: training_inputs(recipe))
         with in_step():
-            if is_first() and not Checkpoints(recipe.out).all():
+            if is_first() and not (checkpoints.all() or checkpoints.borrows_start):
                 encoder = encoder or load(recipe.model, trust=recipe.trust_model)
                 _save_start(as_configured(encoder, recipe.train), recipe)
             else:
@@ -107,6 +108,8 @@ def _take_up(recipe: Recipe, inputs: TrainingInputs, plan: Plan) -> Progress:
         resumed_from_step=progress.step,
         corpus=inputs.corpus,
         left_out=_left_out(plan, dataset),
+        frozen_features=bool(plan.batcher.examples.video_cache)
+        and recipe.train.video_layers in ("head", "frozen"),
     )
 
 
