@@ -74,7 +74,7 @@ class ChatClient:
             answers = (
                 self._ask_endpoint(pending) if self.settings.endpoint else self._ask_local_model(pending)
             )
-            for _ in track(answers, "Asking the chat model", len(pending)):
+            for _ in track(answers, "Asking the chat model", len(pending), "requests"):
                 self._require_room(MAX_SPENT_REPLIES)
         self._require_room(min(MAX_SPENT_REPLIES, max(len(conversations), 2)))
         keys = map(digest, conversations)

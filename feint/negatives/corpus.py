@@ -16,7 +16,7 @@ from feint.fingerprints import model_digest
 from feint.journal import cache_folder
 from feint.negatives.preflight import check_files
 from feint.negatives.selection.census import draw, items_of
-from feint.progress import note
+from feint.progress import note, track
 from feint.records import WHOLE, Part
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ def write_corpus(dataset: Dataset, settings: NegativesConfig, part: Part = WHOLE
     with writer.claimed(part):
         if pending := writer.pending(part):
             selector = _selector(dataset, settings)
-        for done, shard in enumerate(pending, start=1):
+        for done, shard in enumerate(track(pending, "Writing negatives", len(pending), "shards"), start=1):
             samples = list(dataset.samples(shard))
             negatives, paraphrases, counts = selector.negatives(items_of(samples))
             sizes = [len(sample.captions) for sample in samples]

@@ -10,7 +10,7 @@ from torch import Tensor
 from feint.device import Half, compute_dtype, inference
 from feint.errors import InputError
 from feint.negatives.batching import equal_length_batches
-from feint.progress import track
+from feint.progress import track_batches
 from feint.text.lexicon import known_words
 from feint.text_models import load_text_model
 
@@ -61,7 +61,7 @@ class MaskedModel:
             for batch in equal_length_batches(list(map(len, rows)))
             if len(rows[batch[0]]) <= self.max_tokens
         ]
-        for batch in track(batches, "Filling masks", len(batches)):
+        for batch in track_batches(batches, "Filling masks", "masks"):
             yield batch, self._at_mask(torch.tensor([rows[row] for row in batch], device=self.model.device))
 
     def _at_mask(self, ids: Tensor) -> Tensor:

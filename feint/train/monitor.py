@@ -57,7 +57,9 @@ class Monitor(lightning.Callback):
         if self.progress.step_flops:
             self.meter.step_flops = self.progress.step_flops / trainer.world_size
         remaining = range(self.progress.step, self.progress.steps)
-        self.bar = track(remaining, "Training", len(remaining)) if trainer.is_global_zero else iter(())
+        self.bar = (
+            track(remaining, "Training", len(remaining), "steps") if trainer.is_global_zero else iter(())
+        )
         next(self.bar, None)
 
     def on_train_batch_start(self, *_: Any) -> None:

@@ -118,7 +118,7 @@ def _playable(paths: Mapping[Clip, Path | None], folder: Path, videos: Path) -> 
     ]
     problems = {clip: "no such video" for clip, path in paths.items() if not path}
     for (_, clip, _), failure in zip(
-        jobs, track(write_clips(jobs), "Converting clips", len(jobs)), strict=True
+        jobs, track(write_clips(jobs), "Converting clips", len(jobs), "clips"), strict=True
     ):
         if failure:
             problems[clip] = failure.reason.rstrip(".")

@@ -39,7 +39,7 @@ def run(
 ) -> dict[str, Any]:
     """The open task if there is a matcher, and else the closed one."""
     outcomes, predictions = [], []
-    for record in track(records, "Comparing pairs", len(records)):
+    for record in track(records, "Comparing pairs", len(records), "pairs"):
         if matcher:  # the labels play no part until every prediction is made
             statements = comparer.propose(record.description, record.proposals)
             differences = comparer.compare(*record.pair, record.description, statements).differences

@@ -45,7 +45,9 @@ class VideoFlow:
             frames = play(path, edges, range(missing[0], len(edges) - 1), short_side)
             window = [next(frames)]
             starts = range(missing[0], len(flow), FIELDS_PER_ENTRY)
-            for start in track(starts, "Computing flow", len(starts)):
+            for start in track(
+                starts, "Computing flow", len(flow) - missing[0], "frames", lambda _: FIELDS_PER_ENTRY
+            ):
                 window = [window[-1], *islice(frames, FIELDS_PER_ENTRY)]
                 flow.cache.put(start, {"flow": optical_flow(np.stack(window), method).half()})
         return flow

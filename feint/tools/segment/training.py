@@ -140,7 +140,10 @@ def _fit(material: Material, pooling: Pooling, settings: SegmentConfig, linear: 
 def _best(material: Material, poolings: Mapping[str, Pooling], settings: SegmentConfig) -> Segmenter:
     """Trees on the finetuned pooling, unless it is not clearly the better one on the validation videos."""
     names = list(poolings)[0 if material.validation else -1 :]
-    models = [_fit(material, poolings[name], settings) for name in track(names, "Fitting trees", len(names))]
+    models = [
+        _fit(material, poolings[name], settings)
+        for name in track(names, "Fitting trees", len(names), "models")
+    ]
     if len(models) == 1:
         return models[0]
     before, after = (model.trees.best_score for model in models)
@@ -176,7 +179,9 @@ def _refitted(material: Material, model: Segmenter, linear: bool = False) -> Seg
 def _ablation(material: Material, poolings: Mapping[str, Pooling], settings: SegmentConfig) -> dict[str, Any]:
     """Each pooling with each classifier, without context: under averaging, then under Viterbi decoding."""
     rows: dict[Smoothing, dict[str, Any]] = {"average": {}, "viterbi": {}}
-    for name, kind in track(product(poolings, ("linear", "XGBoost")), "Ablating", 2 * len(poolings)):
+    for name, kind in track(
+        product(poolings, ("linear", "XGBoost")), "Ablating", 2 * len(poolings), "models"
+    ):
         tuned = _fit(material, poolings[name], replace(settings, context=False), kind == "linear")
         final = _refitted(material, tuned, kind == "linear") if material.test else tuned
         scores = _scorer(final, material.test or material.validation)

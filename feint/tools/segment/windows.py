@@ -31,7 +31,9 @@ class Windows:
         self.edges = np.append(row_edges[: -1 : self._hop], seconds)
         starts = [start for start in range(0, self._rows, ROWS_PER_CHUNK) if [self._key, start] not in cache]
         chunks = [range(start, min(start + ROWS_PER_CHUNK, self._rows)) for start in starts]
-        encoded = track(encoder.encode(path, row_edges, chunks), f"Encoding {path.name}", len(chunks))
+        encoded = track(
+            encoder.encode(path, row_edges, chunks), f"Encoding {path.name}", len(chunks), "stretches"
+        )
         for start, tokens in zip(starts, encoded, strict=True):
             cache.put([self._key, start], {"tokens": tokens})
 

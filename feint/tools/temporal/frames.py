@@ -38,7 +38,7 @@ def frame_features(paths: Sequence[Path], backbone: ImageBackbone | None, cache:
 def photo_features(photos: Sequence[Path], backbone: ImageBackbone) -> Tensor:
     """(N, D) features of pictures, turned upright as their EXIF data says."""
     pictures = (read_picture(path, backbone.preprocessing.size) for path in photos)
-    shown = track(pictures, "Encoding pictures", len(photos))
+    shown = track(pictures, "Encoding pictures", len(photos), "pictures")
     return torch.cat([backbone.vectors(np.array(picture)[None]) for picture in shown])
 
 
