@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from feint.negatives.candidates import NATURAL, Candidate, Vocabulary, as_edit
 from feint.negatives.clauses import Clause, head
-from feint.text.lexicon import alternatives
+from feint.text.lexicon import GENERAL_VERBS, VAGUE_VERBS, alternatives
 
 POSSIBLE = -9.0
 """The least log-probability, among verbs, of one that is proposed."""
@@ -22,12 +22,18 @@ def other_actions(
         return activities
     scores = _attested(clause, vocabulary, score)
     ceiling = NATURAL - TRUST if len(scores) > 1 else math.inf  # the corpus knows its things best
+    is_passive = clause.action.form == "VBN"
     for name, trust in _listed(clause).items():
         verb, _, preposition = name.partition(" ")
         # The mask has no room for a preposition, so the table vouches for those.
         value = (NATURAL if preposition else score(verb)) + TRUST * trust
         if value >= POSSIBLE - TRUST * (trust >= 0) and verb != clause.verb:
             scores.setdefault((verb, preposition), min(value, ceiling))
+    if clause.subject and clause.object and clause.pattern == "with an object" and not is_passive:
+        # Where the corpus's people talk or sing, they could do so about anything in place of handling it.
+        for verb in sorted({"talk", "sing"}.intersection(vocabulary.get("action", ()))):
+            if verb == "sing" or clause.verb not in VAGUE_VERBS | GENERAL_VERBS:
+                scores.setdefault((verb, "about"), NATURAL - TRUST / 2)
     found = []
     for (verb, particle), value in scores.items():
         if words := replace(clause, verb=verb, particle=particle).text():
@@ -52,10 +58,11 @@ def _attested(
 ) -> dict[tuple[str, str], float]:
     """A verb that one caption alone uses may be a slip, so the model must not object to it."""
     has_nouns = clause.has_object or clause.phrases
+    least = NATURAL if clause.subject else NATURAL - TRUST  # commands read oddly to it anyway
     return {
         (verb, particle): max(score(verb), NATURAL) + math.log1p(count)
         for (verb, particle), count in vocabulary.done_like(clause).items()
-        if count > 1 or (has_nouns and (particle or score(verb) >= NATURAL - TRUST))
+        if count > 1 or (has_nouns and (particle or score(verb) >= least))
     }
 
 
