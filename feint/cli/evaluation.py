@@ -8,7 +8,6 @@ from feint.config.negatives import MAX_COUNT
 from feint.config.tables import AnnotationConfig
 from feint.errors import InputError
 from feint.files import write_json
-from feint.journal import cache_folder
 from feint.outputs import check_output, html_page, json_figures
 from feint.progress import note
 
@@ -54,12 +53,13 @@ def evaluate(
 
     from feint.distributed import joined
     from feint.eval import evaluation
+    from feint.eval.kept_features import kept_features
     from feint.eval.table import print_table
 
     baseline = f"{against} (again)" if against == model else against
     models = ({baseline: against} if baseline and against else {}) | {model: model}
     name = Path(annotations).name or annotations
-    settings = replace(settings, feature_cache=settings.feature_cache or _kept_features(model))
+    settings = replace(settings, feature_cache=settings.feature_cache or kept_features(model))
     with joined() as part:
         results = evaluation.evaluate(models, {name: clips}, settings, part, trust_model)
     if part.index > 0:
@@ -75,13 +75,6 @@ def evaluate(
         write_report(report, results)
         note(f"Wrote {report}")
     print_table(results.figures)
-
-
-def _kept_features(model: str) -> Path:
-    """With the run that a model belongs to, or else in the user's cache."""
-    runs = (run for run in (Path(model), Path(model).parent) if Path(model).is_dir())
-    own = (run / "features" for run in runs if (run / "checkpoints").is_dir() and (run / "features").is_dir())
-    return cache_folder(next(own, None), "features")
 
 
 def score(questions: Path, similarity: Path, *, json: Path | None = None, reading: AnnotationConfig) -> None:

@@ -11,12 +11,14 @@ from feint.config.evaluation import EvalConfig
 from feint.data.clips import Clips
 from feint.errors import InputError
 from feint.eval.benchmark import Benchmark, Embeddings
+from feint.eval.comparison import resamples_of
 from feint.eval.encoding import FRAME_CONTROLS, Encoded, Job, encode_clips, encode_texts
 from feint.eval.figures import as_json, compared
 from feint.eval.protocol import describe_model, describe_retrieval, describe_set
 from feint.eval.ranks import finite
 from feint.eval.rcad import Likelihoods
 from feint.eval.results import Results, SetResult
+from feint.models.classes import Classes
 from feint.models.encoder import VideoTextEncoder
 from feint.models.io.loading import load
 from feint.records import WHOLE, Clip, Part, Unreadable
@@ -66,7 +68,10 @@ def evaluate(
             if controls or clips.source(number) not in jobs:
                 jobs[clips.source(number)] = Job(clips, number, controls)
     videos = encode_clips(loaded, jobs, config.batch_size, part, config.feature_cache)
-    found = {name: _found(clips, numbers[name], videos, config, likelihoods) for name, clips in sets.items()}
+    known = [model.classes for model in loaded.values()]
+    found = {
+        name: _found(clips, numbers[name], videos, config, likelihoods, known) for name, clips in sets.items()
+    }
     wanted = [text for test in found.values() for text in test.benchmark.texts]
     texts = {
         label: encode_texts(model, wanted, part, f"Encoding captions ({label})", config.feature_cache)
@@ -113,6 +118,7 @@ def _found(
     videos: Mapping[str, Encoded],
     config: EvalConfig,
     likelihoods: Likelihoods | None,
+    classes: list[Classes | None],
 ) -> _Found:
     """Keep the clips that every model read, so that their figures stay paired."""
     samples, sources, missing = [], {}, {}
@@ -129,7 +135,7 @@ def _found(
     if not samples:
         clip, reason = next(iter(missing.items()))
         raise InputError(f"None of {len(missing)} clips could be read in full; the first, {clip}: {reason}.")
-    return _Found(clips, sources, missing, Benchmark(samples, config, likelihoods, clips.published))
+    return _Found(clips, sources, missing, Benchmark(samples, config, likelihoods, clips.published, classes))
 
 
 def _score(
@@ -178,4 +184,5 @@ def _score(
             if result.candidate_scores is not None
         },
         changes,
+        {label: resamples_of(result.figures) for label, result in scored.items()},
     )
