@@ -10,6 +10,7 @@ from feint.data.shards.clip_writer import ClipWriter
 from feint.data.shards.dataset import Dataset
 from feint.errors import InputError
 from feint.pipeline import stages
+from feint.pipeline.baseline import baseline_of, finished_checkpoint
 from feint.pipeline.run import RESOLVED_RECIPE, Run
 from feint.pipeline.slurm.submit import job_states, submitted_jobs
 from feint.progress import printable
@@ -30,6 +31,8 @@ def status_lines(folder: Path) -> Iterator[str]:
         except (InputError, OSError) as error:
             text = f"problem: {' '.join(str(error).split())}"
         yield f"{stage:<10} {printable(text)}"
+        if stage == "train" and text.startswith("done") and baseline_of(run):
+            yield f"{'baseline':<10} {'done' if finished_checkpoint(run) else TO_DO}"
     if jobs := submitted_jobs(folder):
         known = job_states(jobs.values())
         yield f"\nSLURM jobs, with their logs in {folder / 'slurm'}:"

@@ -136,6 +136,16 @@ def test_without_a_baseline_the_report_gives_the_command_that_trains_one(results
     assert "feint run run/recipe.resolved.yaml --out run-plain --train.objective contrastive" in helped
 
 
+def test_a_model_that_got_worse_is_not_recommended(world, jsonl, shown):
+    sets = {"set": open_clips(jsonl(world.questions), world.videos)}
+    better, _, advice = shown(evaluate({"before": Oracle(), "after": Biased()}, sets), training=TRAINING)
+    assert "No on set" in better and "Keep the earlier model" in advice and "Use the model" not in advice
+
+    # As in the demo: two objectives, and no starting model.
+    able, helped, _ = shown(evaluate({"contrastive": Biased(), "lgt": Oracle()}, sets))
+    assert "What can “lgt” do?" in able and "beats every control" in able and "Yes on set" in helped
+
+
 def test_one_more_right_answer_is_no_gain_and_calls_for_more_test_videos(world, jsonl, shown):
     rows = world.questions[:38]
     almost = Oracle()

@@ -48,7 +48,7 @@ def weights(run):
     return load((Checkpoints(Path(run)).kept() / WEIGHTS).read_bytes())
 
 
-def test_it_is_shown_costs_only_its_weights_and_is_trained_once(again):
+def test_it_is_shown_costs_only_its_weights_and_is_trained_once(again, cli):
     verbs = metrics()["verbs"]
     change = verbs["difference_from"]["without negatives"]["rcad"]["mean_rank"]
     assert change == verbs["rcad"]["mean_rank"] - verbs["without negatives"]["rcad"]["mean_rank"]
@@ -58,6 +58,7 @@ def test_it_is_shown_costs_only_its_weights_and_is_trained_once(again):
     before, outcome = contents("run/checkpoints", "run/metrics.json"), again()
     assert "against without negatives" in outcome.out and "Skipping eval" in outcome.err
     assert contents("run/checkpoints", "run/metrics.json") == before
+    assert "baseline   done" in cli("status", "run").out
 
 
 def test_it_equals_the_run_that_the_report_otherwise_tells_the_user_to_make(again, cli):

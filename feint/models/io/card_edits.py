@@ -21,9 +21,9 @@ def with_edits(written: Sequence[str], edited: str, new: Sequence[str]) -> str:
     matcher = SequenceMatcher(None, [line for _, line in before], [s.rstrip() for s in lines], autojunk=False)
     for change, first, _, start, end in matcher.get_opcodes():
         for offset, line in enumerate(lines[start:end]):
-            part = before[{"equal": first + offset, "insert": max(first - 1, 0)}.get(change, first)][0]
-            found[part].append(f"{line}\n")
-            added[part] += [f"{line}\n"] * (change != "equal")
+            owner = before[{"equal": first + offset, "insert": max(first - 1, 0)}.get(change, first)][0]
+            found[owner].append(f"{line}\n")
+            added[owner] += [f"{line}\n"] * (change != "equal")
     merged = []
     for old, part, as_left, own in zip(written, new, found, added, strict=True):
         extra = "".join(own).strip("\n")
