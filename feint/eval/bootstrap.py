@@ -17,9 +17,10 @@ from feint.eval.ranks import as_array
 
 TAIL = 0.025
 RESAMPLES = 10_000
-FEWEST_RESAMPLES = 2000
 MOST_WEIGHTS = 2**23
 """Large sets get fewer resamples, so that their weights number about this many."""
+MOST_GROUPS = 4096
+"""More videos than this are resampled in random groups, which leaves the intervals as they are."""
 PERCENT = (0.0, 100.0)
 
 Limits = tuple[float, float]
@@ -73,10 +74,12 @@ class Bootstrap:
     ) -> None:
         self._video_of = np.unique(np.asarray(videos), return_inverse=True)[1]
         self._counts = np.ones(len(self._video_of)) if weights is None else as_array(weights).astype(float)
+        self.videos = int(self._video_of.max()) + 1
+        if self.videos > MOST_GROUPS:
+            self._video_of = np.random.default_rng(0).permutation(self.videos)[self._video_of] % MOST_GROUPS
         self._sizes = np.bincount(self._video_of, self._counts)
-        self.videos = len(self._sizes)
-        resamples = resamples or min(RESAMPLES, max(FEWEST_RESAMPLES, MOST_WEIGHTS // self.videos))
-        self._weights, unseen = _exponential_weights(resamples, self.videos)
+        resamples = resamples or min(RESAMPLES, MOST_WEIGHTS // len(self._sizes))
+        self._weights, unseen = _exponential_weights(resamples, len(self._sizes))
         self._seen = self._weighted(self._sizes)
         # The unseen video is as large as the one that a typical query belongs to.
         self._unseen = unseen * float(self._sizes @ self._sizes / self._sizes.sum())
@@ -117,7 +120,7 @@ class Bootstrap:
         reach = 4 / np.sqrt(self._sizes.sum() ** 2 / (self._sizes @ self._sizes))
         shares = np.bincount(level_of, self._counts).cumsum() / self._counts.sum()
         first, last = np.minimum(shares.searchsorted([0.5 - reach, 0.5 + reach]), len(levels) - 1)
-        table = np.zeros((self.videos, last - first + 1), np.float32)
+        table = np.zeros((len(self._sizes), last - first + 1), np.float32)
         np.add.at(table, (self._video_of, level_of.clip(first, last) - first), self._counts)
         below, half = self._weights @ table.cumsum(axis=1), (self._seen + self._unseen) / 2
         low, high = limits or (levels[0], levels[-1])

@@ -84,3 +84,10 @@ def test_a_weight_is_the_same_as_asking_again(rows):
         (repeated.value, *repeated.interval), abs=1e-3
     )
     assert 0 <= weighted.interval[0] < weighted.interval[1] <= 100
+
+
+def test_a_set_too_large_to_weigh_each_video_has_the_interval_of_the_normal_formula():
+    videos = 200_000
+    margin = 100 * 1.96 * (0.3 * 0.7 / videos) ** 0.5
+    interval = Bootstrap(np.arange(videos)).percent(np.arange(videos) < 0.3 * videos).interval
+    assert interval == pytest.approx((30 - margin, 30 + margin), abs=0.15 * margin)
