@@ -8,7 +8,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import TYPE_CHECKING, Literal
 
@@ -93,6 +93,16 @@ def _prove(device: "torch.device") -> None:
         raise InputError(f"The GPU {device} cannot be used ({cause}). {remedy} {ON_THE_CPU}") from error
 
 
+def free_bytes() -> int:
+    """The card's memory that other processes have not taken."""
+    import torch
+
+    device = local_device()
+    with suppress(RuntimeError):  # not every driver tells
+        return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
+    return torch.cuda.get_device_properties(device).total_memory
+
+
 def compute_dtype(half: Half = "gpu") -> "torch.dtype":
     """The type of matrix products on this process's device. Cached results should be keyed by it."""
     import torch
@@ -123,18 +133,28 @@ def inference(stage: str, half: Half = "gpu", remedy: str = "") -> Iterator["tor
     """
     import torch
 
-    device, dtype, products = local_device(), compute_dtype(half), torch.backends.cuda.matmul
+    dtype = compute_dtype(half)
+    with computing(stage, dtype, remedy) as device, torch.no_grad(), autocast(device, dtype):
+        yield device
+
+
+@contextmanager
+def computing(stage: str, dtype: "torch.dtype", remedy: str = "") -> Iterator["torch.device"]:
+    """Announce a stage whose products are in `dtype`, allow TF32, and explain a lack of memory."""
+    import torch
+
+    device, products = local_device(), torch.backends.cuda.matmul
     has_tf32 = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
     announce(stage, "TF32" if has_tf32 and dtype == torch.float32 else precision_name(dtype))
-    before = has_tf32 and products.allow_tf32
+    switches = has_tf32 and not products.allow_tf32
     try:
-        if has_tf32:
+        if switches:
             products.allow_tf32 = True
-        with enough_memory(stage, remedy), torch.no_grad(), autocast(device, dtype):
+        with enough_memory(stage, remedy):
             yield device
     finally:
-        if has_tf32:
-            products.allow_tf32 = before
+        if switches:
+            products.allow_tf32 = False
 
 
 def precision_name(dtype: "torch.dtype") -> str:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from feint.device import announce, local_device, precision_name
 from feint.errors import InputError
 from feint.hub import model_folder
 
@@ -53,8 +54,6 @@ def load_text_model(
     folder = model_folder(name)
     import transformers
 
-    from feint.device import local_device
-
     dtype = "auto" if (half_on_gpu if local_device().type == "cuda" else half_on_cpu) else "float32"
     with loading(name, what):
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
@@ -63,4 +62,6 @@ def load_text_model(
         )
         if report["missing_keys"]:
             raise ValueError(f"it was not trained as one, and lacks {min(report['missing_keys'])}.")
+    if half_on_gpu:  # it runs in its weights' own precision, and not under `inference`
+        announce(f"Running {name}", precision_name(model.dtype))
     return tokenizer, model.to(local_device())

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from feint.config.motion import FlowMethod
-from feint.device import local_device
+from feint.device import inference, local_device
 from feint.errors import InputError
 from feint.imports import require_extra
 
@@ -114,7 +114,7 @@ def _grey(first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:
     return [_cv2().transform(np.ascontiguousarray(frame), weights) for frame in (first, second)]
 
 
-@torch.no_grad()
+@inference("Computing flow", "never")
 def _raft(first: np.ndarray, second: np.ndarray, method: FlowMethod) -> Tensor:
     model = _raft_model(method)
     scale = max(1.0, MIN_RAFT_SIDE / min(first.shape[:2]))

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-import torch
 from more_itertools import chunked
+
+from feint.device import card_count
 
 
 def equal_length_batches(lengths: Sequence[int]) -> Iterator[list[int]]:
     """Positions of the rows, in batches of one length each, so that no work goes on padding."""
-    batch_tokens = 16384 if torch.cuda.is_available() else 1024
+    batch_tokens = 16384 if card_count() else 1024
     by_length = defaultdict(list)
     for row, length in enumerate(lengths):
         by_length[length].append(row)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from feint.device import inference
 from feint.errors import InputError
 from feint.negatives.batching import equal_length_batches
 from feint.progress import track
@@ -19,7 +20,6 @@ class LanguageModel:
     def __init__(self, name: str) -> None:
         self.tokenizer, self.model = load_text_model("AutoModelForCausalLM", name, "causal language model")
 
-    @torch.inference_mode()
     def log_likelihoods(self, texts: Sequence[str]) -> dict[str, float]:
         """The summed log-probability of each distinct text's tokens."""
         if not (distinct := sorted(set(texts))):
@@ -33,7 +33,8 @@ class LanguageModel:
         scores: dict[str, float] = {}
         for batch in track(batches, "Scoring likelihood", len(batches)):
             ids = torch.tensor([rows[row] for row in batch], device=self.model.device)
-            logits = self.model(ids[:, :-1], use_cache=False).logits
+            with inference("Scoring likelihood", "never"):  # rival captions differ by little
+                logits = self.model(ids[:, :-1], use_cache=False).logits
             totals = (logits.gather(2, ids[:, 1:, None])[..., 0] - logits.logsumexp(dim=2)).sum(dim=1)
             scores.update(zip((distinct[row] for row in batch), totals.tolist(), strict=True))
         return scores
@@ -57,7 +58,6 @@ class EntailmentModel:
         """For each (premise, hypothesis), whether entailment is the likeliest label."""
         return self.probabilities(pairs).argmax(1) == self.label
 
-    @torch.inference_mode()
     def probabilities(self, pairs: Sequence[tuple[str, str]]) -> np.ndarray:
         """(pairs, labels), of which the column `label` is entailment."""
         premises, hypotheses = map(list, zip(*pairs, strict=True))
@@ -69,5 +69,6 @@ class EntailmentModel:
                 key: torch.tensor([rows[row] for row in batch], device=self.model.device)
                 for key, rows in encoded.items()
             }
-            found[batch] = self.model(**inputs).logits.softmax(1).cpu().numpy()
+            with inference("Judging entailment"):
+                found[batch] = self.model(**inputs).logits.float().softmax(1).cpu().numpy()
         return found

@@ -5,14 +5,16 @@ import time
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from more_itertools import chunked, flatten
 from safetensors import SafetensorError
 
 from feint.data.video.decoding import decode_clips, durations
 from feint.data.video.folder import VideoFolder
+from feint.device import inference
 from feint.errors import InputError
 from feint.files import digest
 from feint.models.encoder import VideoTextEncoder, weights_digest
@@ -149,8 +151,15 @@ def _encode(
     planned = list(_planned(root, videos, window, stride))
     sources = ((root / video.name, Clip(video.name, *span)) for video, span in planned)
     decoded = decode_clips(sources, model.preprocessing.moments, model.preprocessing.size)
+
+    def encoded(batch: list[Any]) -> list[Any]:
+        with inference("Encoding", model.half_precision):
+            return list(model.encode_decoded(batch))
+
     results = zip(
-        track(planned, "Encoding", len(planned), "windows"), model.encode_decoded(decoded), strict=True
+        track(planned, "Encoding", len(planned), "windows"),
+        flatten(map(encoded, chunked(decoded, model.clips_per_batch))),
+        strict=True,
     )
     for video, group in groupby(results, key=lambda result: result[0][0]):
         spans, vectors = zip(*((span, vector) for (_, span), vector in group), strict=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from feint.data.video.decoding import decode
-from feint.device import local_device
+from feint.device import inference, local_device
 from feint.errors import InputError
 from feint.models.encoder import VideoTextEncoder
 from feint.models.io.loading import is_import_path, load
@@ -65,7 +65,8 @@ def rank(
     frames = decode(
         video, Clip(video.name, start, end), model.preprocessing.moments, model.preprocessing.size
     )
-    cosines = model.encode_text(captions) @ next(model.encode_decoded([frames]))
+    with inference("Ranking", "never"):
+        cosines = model.encode_text(captions) @ next(model.encode_decoded([frames]))
     if not cosines.isfinite().all():
         raise InputError("The model's embeddings hold NaN. Its weights are damaged.")
     shares = (model.log_scale.detach().exp() * cosines).softmax(0)

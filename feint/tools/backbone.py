@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 import timm
-import torch
 from torch import Tensor, nn
 
 from feint.data.features import FeatureCache
 from feint.data.transforms import Preprocessing
 from feint.data.video.decoding import decode_clips
-from feint.device import local_device
+from feint.device import inference, local_device
 from feint.errors import InputError
 from feint.hub import model_folder
 from feint.models.encoder import weights_digest
@@ -73,15 +72,15 @@ class ImageBackbone(nn.Module):
         load_weights(backbone.network, folder / WEIGHTS)
         return backbone
 
-    @torch.no_grad()
     def vectors(self, frames: np.ndarray) -> Tensor:
         """Decoded (N, H, W, 3) frames to the model's own pooled (N, D) features."""
-        return self.network(self.preprocessing.prepare([frames], local_device())[0]).cpu()
+        with inference("Encoding frames") as device:
+            return self.network(self.preprocessing.prepare([frames], device)[0]).float().cpu()
 
-    @torch.no_grad()
     def tokens(self, frames: np.ndarray) -> Tensor:
         """Decoded (N, H, W, 3) frames to (N, tokens, D), row by row from the top."""
-        features = self.network.forward_features(self.preprocessing.prepare([frames], local_device())[0])
+        with inference("Encoding frames") as device:
+            features = self.network.forward_features(self.preprocessing.prepare([frames], device)[0]).float()
         if features.ndim == 4 and getattr(self.network, "output_fmt", "NCHW") == "NCHW":
             features = features.permute(0, 2, 3, 1)
         return features.flatten(1, -2)

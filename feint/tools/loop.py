@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from feint.device import computing, local_device
 from feint.errors import InputError
 from feint.progress import note, track
 from feint.train.optimizer import MAX_GRADIENT_NORM, scheduled_adamw
@@ -75,11 +76,13 @@ def minimise(
     trainer = quiet_trainer(
         max_steps=steps,
         max_epochs=1,
-        devices=1,
+        accelerator=(device := local_device()).type,
+        devices=[device.index] if device.type == "cuda" else 1,
         gradient_clip_val=MAX_GRADIENT_NORM,
         plugins=[LightningEnvironment()],
     )
-    with closing(track(batches, "Training", steps, "steps")) as tracked:  # type: ignore[type-var]
+    tracked: Any = track(batches, "Training", steps, "steps")
+    with closing(tracked), computing("Training", torch.float32, "Lower the batch size or the frames' size."):
         trainer.fit(module, tracked)
     if held_out is not None:
         lowest, step, weights = module.best

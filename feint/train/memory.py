@@ -4,7 +4,7 @@ import copy
 import math
 import weakref
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -34,6 +34,8 @@ class Trace(NamedTuple):
     """The most bytes that inputs, activations and gradients hold at once."""
     flops: float
     operations: int
+    stored: int
+    """The bytes that the forward pass leaves for the backward pass."""
 
 
 class _Tracer(FlopCounter):
@@ -49,8 +51,12 @@ class _Tracer(FlopCounter):
             for storage in [leaf.untyped_storage() for leaf in tree_leaves(result) if torch.is_tensor(leaf)]:
                 self._held[id(storage)] = storage.nbytes()
                 weakref.finalize(storage, self._held.pop, id(storage), 0)
-            self.peak = max(self.peak, sum(self._held.values()))
+            self.peak = max(self.peak, self.held)
         return result
+
+    @property
+    def held(self) -> int:
+        return sum(self._held.values())
 
 
 def trace(encoder: VideoTextEncoder, step: Step, recomputed: float, real: bool = False) -> Trace | None:
@@ -72,19 +78,25 @@ def trace(encoder: VideoTextEncoder, step: Step, recomputed: float, real: bool =
             recompute(model, recomputed)
             trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
             with mode, _Tracer() as tracer:
-                loss = sum(embeddings.float().sum() for embeddings in tree_leaves(step.encode(model, inputs)))
-                torch.autograd.grad(loss, trained, allow_unused=True)
+                sums = [embeddings.float().sum() for embeddings in tree_leaves(step.encode(model, inputs))]
+                stored = tracer.held
+                if losses := [value for value in sums if value.requires_grad]:
+                    torch.autograd.grad(losses, trained, allow_unused=True)
     except Exception:  # a user's model may fail in any way on fake tensors
         if real:
             raise
         return None
-    return Trace(tracer.peak, tracer.flops, tracer.operations)
+    return Trace(tracer.peak, tracer.flops, tracer.operations, stored)
 
 
 def _blank(tensor: Tensor) -> Tensor:
     """On the CPU, whose autocast keeps the same tensors as a GPU's."""
     blank = torch.empty(tensor.shape, dtype=tensor.dtype)
     return nn.Parameter(blank, tensor.requires_grad) if isinstance(tensor, nn.Parameter) else blank
+
+
+def can_recompute(encoder: VideoTextEncoder) -> bool:
+    return type(encoder).checkpoint_activations is not VideoTextEncoder.checkpoint_activations
 
 
 def recompute(encoder: VideoTextEncoder, share: float) -> None:
@@ -110,7 +122,7 @@ def state_bytes(encoder: VideoTextEncoder, settings: TrainConfig) -> float:
 
 def share_that_fits(encoder: VideoTextEncoder, step: Step, settings: TrainConfig, free: float) -> float:
     """The least share of the layers to recompute on a card with `free` bytes; all, where that is unknown."""
-    if type(encoder).checkpoint_activations is VideoTextEncoder.checkpoint_activations:
+    if not can_recompute(encoder):
         return 0
     # Under zero3, a layer that is kept holds on to its whole weights too.
     if settings.strategy == "zero3" or (kept := trace(encoder, step, 0)) is None:
@@ -122,17 +134,13 @@ def share_that_fits(encoder: VideoTextEncoder, step: Step, settings: TrainConfig
     return (kept.peak - room) / (kept.peak - recomputed.peak)
 
 
-def free_bytes(device: torch.device) -> int:
-    """The card's memory that other processes have not taken."""
-    with suppress(RuntimeError):  # not every driver tells
-        return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
-    return torch.cuda.get_device_properties(device).total_memory
+def clips_at_once(settings: TrainConfig) -> int:
+    own = math.ceil(settings.batch_size / (settings.devices * settings.nodes))
+    return min(own, settings.chunk_size or own)
 
 
 def memory_remedy(settings: TrainConfig) -> str:
-    clips = min(
-        math.ceil(settings.batch_size / settings.devices / settings.nodes), settings.chunk_size or math.inf
-    )
+    clips = clips_at_once(settings)
     remedies = [
         f"set train.chunk_size to {clips // 2} or less, which does not change what is learnt" * (clips > 1),
         "set train.checkpoint_activations to true" * (settings.checkpoint_activations is not True),

@@ -14,7 +14,7 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 
 from feint.data.sampler import share
-from feint.device import announce, autocast, local_device, precision_name
+from feint.device import announce, autocast, free_bytes, local_device, precision_name
 from feint.distributed import gathered, in_step, is_first, own_part
 from feint.files import text_hash
 from feint.models.encoder import VideoTextEncoder
@@ -24,7 +24,7 @@ from feint.train.data.batches import Batch, Chunk, StepBatches
 from feint.train.data.feature_cache import fill_caches
 from feint.train.data.loader import loader
 from feint.train.distributed.gather import gather
-from feint.train.memory import Step, free_bytes, recompute, share_that_fits
+from feint.train.memory import Step, recompute, share_that_fits
 from feint.train.objectives import Embeddings
 from feint.train.optimizer import MAX_GRADIENT_NORM, scheduled_adamw
 from feint.train.plan import Plan
@@ -136,7 +136,7 @@ class Finetuning(lightning.LightningModule):
         ranks = own_part().count
         batch = StepBatches(self.plan.batcher, self.plan.sampler, ranks - 1, ranks)[self.done_before]
         step = Step(self._encode_chunks, batch._replace(chunks=batch.chunks[-2:]))  # more chunks take no more
-        free = min(gathered(free_bytes(local_device())))
+        free = min(gathered(free_bytes()))
         recompute(self.encoder, needed := share_that_fits(self.encoder, step, self.settings, free))
         if needed and is_first():
             note(f"To fit in {free / 1e9:.0f} GB, {needed:.0%} of the layers are recomputed.")

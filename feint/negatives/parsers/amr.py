@@ -10,6 +10,7 @@ from typing import Any
 from more_itertools import chunked
 
 from feint.config.negatives import NegativesConfig
+from feint.device import card_count, free_bytes, inference, local_device
 from feint.errors import InputError
 from feint.files import digest, file_digest, read_json
 from feint.hub import tokenizer_folder
@@ -22,6 +23,8 @@ from feint.text_models import loading
 
 SENTENCE = re.compile(r"^#.*?::snt (.*?)(?: ::\w.*)?$", re.MULTILINE)
 CAPTIONS_PER_SAVE = 512
+BYTES_PER_CAPTION = 2**29
+"""BART-large's keys and values for four beams, should a graph run to its limit, and their reordered copy."""
 
 
 def check_amr(settings: NegativesConfig) -> None:
@@ -87,7 +90,10 @@ class AmrParser:
         new = sorted(captions - self.journal.entries.keys(), key=lambda caption: (len(caption), caption))
         batches = list(chunked(new, CAPTIONS_PER_SAVE))
         for batch in track(batches, "Parsing to AMR", len(batches)):
-            for caption, graph in zip(batch, self._model.parse_sents(batch, add_metadata=False), strict=True):
+            model = self._model
+            with inference("Parsing to AMR"):
+                graphs = model.parse_sents(batch, add_metadata=False)
+            for caption, graph in zip(batch, graphs, strict=True):
                 self.journal.save(caption, graph)
 
     @cached_property
@@ -95,13 +101,12 @@ class AmrParser:
         # amrlib's own loader imports whichever module the folder's metadata names.
         from amrlib.models.parse_xfm.inference import Inference
 
-        from feint.device import local_device
-
         logging.getLogger("amrlib").setLevel(logging.CRITICAL)  # a bad graph is counted, not logged
         assert self.folder is not None
         options = {"tok_name_or_path": str(amr_tokenizer(self.folder)), "device": str(local_device())}
+        size = max(8, min(256, free_bytes() // BYTES_PER_CAPTION)) if card_count() else 32
         with loading(str(self.folder), "parse_xfm model of amrlib"):
-            return Inference(str(self.folder), batch_size=32, **options)
+            return Inference(str(self.folder), batch_size=size, **options)
 
 
 def amr_tokenizer(model: Path) -> Path:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from sentence_transformers import SentenceTransformer
 
-from feint.device import local_device
+from feint.device import inference, local_device
 from feint.negatives.batching import equal_length_batches
 from feint.progress import track
 from feint.text_models import loading, teacher_folder
@@ -30,9 +30,11 @@ class Teacher:
         batches = list(equal_length_batches(self.token_counts(new)))
         for batch in track(batches, "Scoring with the teacher", len(batches)):
             rows = [new[row] for row in batch]
-            encoded = self.model.encode(
-                rows, batch_size=len(rows), normalize_embeddings=True, show_progress_bar=False
-            )
+            # Its cosines are divided by a small temperature, which would magnify the rounding of 16 bits.
+            with inference("Scoring with the teacher", "never"):
+                encoded = self.model.encode(
+                    rows, batch_size=len(rows), normalize_embeddings=True, show_progress_bar=False
+                )
             embeddings.update(zip(rows, encoded, strict=True))
         return embeddings
 

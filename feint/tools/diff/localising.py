@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from more_itertools import chunked
 
+from feint.device import inference
 from feint.models.encoder import VideoTextEncoder
 from feint.tools.diff.footage import Footage
 from feint.tools.diff.planning import Stage
@@ -16,7 +17,7 @@ MOTION_FRAMES = 3
 MOTION_SPACING_SECONDS = 0.35
 
 
-@torch.no_grad()
+@inference("Finding stages", "never")  # neighbouring frames differ by little
 def stage_scores(
     model: VideoTextEncoder, footage: Footage, numbers: list[int], stages: Sequence[Stage]
 ) -> np.ndarray:

@@ -11,7 +11,7 @@ from torch import nn
 
 from feint.config.fields import convert
 from feint.config.motion import Architecture
-from feint.device import local_device
+from feint.device import inference, local_device
 from feint.files import write_json
 from feint.models.io.folder import write_weights
 from feint.progress import track
@@ -47,7 +47,7 @@ class MotionModel:
                 stream.subtract_mean = design.subtract_mean
         self.fuser = Fuser([1.0] * len(self.streams))
 
-    @torch.no_grad()
+    @inference("Scoring clips")
     def logits(self, snippets: Snippets, paths: Sequence[Path]) -> np.ndarray:
         """(clips, streams, classes), each the mean over the clip's snippets."""
         device, rows = local_device(), []
@@ -57,7 +57,7 @@ class MotionModel:
                 views = snippets.read(path, stream.reads).to(device)
                 if self.design.mirror:
                     views = torch.cat([views, mirrored(views, stream.reads)])
-                row.append(stream.to(device)(views).mean(0).cpu().numpy())
+                row.append(stream.to(device)(views).float().mean(0).cpu().numpy())
             rows.append(row)
         return np.array(rows)
 

@@ -19,7 +19,7 @@ from feint.config.segment import SegmentConfig
 from feint.data.features import FeatureCache
 from feint.data.moments import Moments
 from feint.data.video.decoding import decode_clips, duration_seconds, readable
-from feint.device import local_device
+from feint.device import inference, local_device
 from feint.errors import InputError
 from feint.models.backbones.internvideo2 import PoolingHead
 from feint.models.encoder import VideoTextEncoder
@@ -111,11 +111,11 @@ class ClipEncoder(Encoder):
             batches = chunked(islice(decoded, len(chunk)), self.model.clips_per_batch)
             yield torch.cat([self._tokens(batch) for batch in batches])
 
-    @torch.no_grad()
     def _tokens(self, clips: list[np.ndarray]) -> Tensor:
         frames = self.model.preprocessing.prepare(clips, self.model.device)
-        tokens = self.model.video_trunk(frames) if self.has_tokens else self.model.embed_frames(frames)
-        return _averaged(tokens.reshape(len(clips), -1, tokens.shape[-1]), BANDS * frames.shape[1])
+        with inference("Encoding windows"):
+            tokens = self.model.video_trunk(frames) if self.has_tokens else self.model.embed_frames(frames)
+        return _averaged(tokens.float().reshape(len(clips), -1, tokens.shape[-1]), BANDS * frames.shape[1])
 
     def save(self, folder: Path) -> dict[str, Any]:
         model_folder.save(self.model, folder / VIDEO_MODEL)
