@@ -18,13 +18,19 @@ def tune_process() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     keep_freed_memory()
-    if not os.environ.keys() & {"OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME"}:
-        # An idle thread spins for milliseconds by default, on a core that another may need. This is long
-        # enough to bridge the gap between two operations.
-        os.environ.update(GOMP_SPINCOUNT="3000", KMP_BLOCKTIME="0")
+    shorten_spinning()
     if not os.environ.keys() & {"PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"}:
         # Texts change their shapes at every step, which would fragment a card's memory.
         os.environ["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True"
+
+
+def shorten_spinning() -> None:
+    """By default an idle thread spins for milliseconds, on a core that a busy machine needs for another.
+
+    This much still bridges the gap between two operations. OpenMP reads it when torch is imported.
+    """
+    if not os.environ.keys() & {"OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME"}:
+        os.environ.update(GOMP_SPINCOUNT="3000", KMP_BLOCKTIME="0")
 
 
 def peak_host_bytes() -> int:
