@@ -122,6 +122,7 @@ def _add_option(
 
 def _spellings(key: str) -> list[str]:
     """Recipe keys are spelt as in the recipe; other options take dashes or underscores."""
+    key = key.rstrip("_")  # as a word of Python's must be spelt
     return [f"--{key}"] if "." in key else list(dict.fromkeys([f"--{key.replace('_', '-')}", f"--{key}"]))
 
 

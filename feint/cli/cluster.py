@@ -8,17 +8,18 @@ from feint.errors import InputError
 from feint.records import Part
 
 
-def check(recipe: str, **overrides: str) -> None:
-    """Find what would make a recipe fail, and estimate its steps, memory and disk space.
+def check(recipe: str, *, try_: bool = False, **overrides: str) -> None:
+    """Find what would make a recipe fail, and estimate its steps, memory, disk space and GPU hours.
 
     Args:
         recipe: A YAML file, or a shipped recipe.
+        try_: Also take a few real steps on this machine's device, and print what they measure.
     """
     loaded = load_recipe(recipe, overrides)
     from feint.pipeline.check import findings
 
     problems = []
-    for finding in findings(loaded):
+    for finding in findings(loaded, try_):
         print(f"{finding.status:<8} {finding.topic:<10} {finding.text}", flush=True)
         if finding.status == "problem":
             problems.append(f"\n  {finding.text}")

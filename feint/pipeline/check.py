@@ -1,6 +1,5 @@
 """Would this recipe fail? One list of checks, which `check` prints and every run passes before it starts."""
 
-import copy
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -13,7 +12,7 @@ from feint.data.clips import Clips, FolderClips, open_clips
 from feint.data.identity import distinct, rows_of
 from feint.data.shards.store import open_store
 from feint.data.splits import Splits, split_clips
-from feint.device import card_count, using
+from feint.device import card_count, local_device, using
 from feint.distributed import is_joined
 from feint.errors import InputError
 from feint.hub import hub_file, is_cached, model_folder
@@ -22,11 +21,12 @@ from feint.pipeline.slurm.submit import tried_scripts
 from feint.pipeline.stages import has_negatives
 from feint.pipeline.survey import Survey, survey
 from feint.train.checkpoint.resume import corpus_of, id_folder, tested_videos
+from feint.train.distributed.launch import runs_here
 from feint.train.requirements import require_installed
 
 if TYPE_CHECKING:
     from feint.models.encoder import VideoTextEncoder
-    from feint.pipeline.estimates import Footprint
+    from feint.pipeline.estimates import Estimates
 
 Status = Literal["ok", "warning", "problem"]
 Remarks = Iterator[tuple[Status, str]]
@@ -46,16 +46,50 @@ def preflight(run: Run, here: bool = True) -> None:
                 raise InputError(text)
 
 
-def findings(recipe: Recipe) -> Iterator[Finding]:
+def findings(recipe: Recipe, try_steps: bool = False) -> Iterator[Finding]:
     """A problem ends only its own topic, so that one look finds them all. Nothing is written to the run."""
     # A login node's own GPUs say nothing of a job's.
     checklist = Checklist(Run(recipe), here=recipe.cluster == ClusterConfig(), fetch=False)
     with using(recipe.train.accelerator):
-        for topic in [*checklist.checks, *checklist.estimates]:
+        for topic in [*checklist.checks, *checklist.estimates, *[checklist.trial] * try_steps]:
+            said = []
             try:
-                yield from (Finding(status, topic.__name__, text) for status, text in topic())
+                for status, text in topic():
+                    said += [text] * (status == "problem")
+                    yield Finding(status, topic.__name__, text)
             except (InputError, OSError) as error:
+                said.append(str(error))
                 yield Finding("problem", topic.__name__, str(error))
+            # A topic stops at the first file that it misses.
+            for key, path in _files(recipe, topic.__name__).items() if said else ():
+                if (
+                    path
+                    and "://" not in str(path)
+                    and not Path(path).exists()
+                    and str(path) not in "".join(said)
+                ):
+                    yield Finding("problem", topic.__name__, f"{path} ({key}) does not exist.")
+
+
+def _files(recipe: Recipe, topic: str) -> dict[str, Path | str | None]:
+    data, negatives = recipe.data, recipe.negatives
+    annotations = None if "{" in str(data.annotations) else data.annotations  # a pattern of tars
+    named: dict[str, dict[str, Path | str | None]] = {
+        "clips": {
+            "data.annotations": annotations,
+            "data.videos": data.videos,
+            "data.train_ids": data.train_ids,
+        },
+        "tests": {
+            f"data.{key}.{name}": path
+            for key in ("test", "test_ids")
+            for name, path in getattr(data, key).items()
+        },
+        "negatives": {
+            f"negatives.{key}": getattr(negatives, key) for key in ("amr_model", "amr_graphs", "prompt")
+        },
+    }
+    return named.get(topic, {})
 
 
 class Checklist:
@@ -70,8 +104,8 @@ class Checklist:
         self.tested: dict[str, Clips] | None = None
         self.splits: Splits | None = None
         self.encoder: VideoTextEncoder | None = None
-        self.sizes: Footprint | None = None
-        self.candidates = 1
+        self.sizes: Estimates | None = None
+        self.candidates, self.trained_clips, self.step_count = 1, 0, 0
 
     @property
     def checks(self) -> list[Callable[[], Remarks]]:
@@ -81,7 +115,7 @@ class Checklist:
     @property
     def estimates(self) -> list[Callable[[], Remarks]]:
         """Only `check` makes these: a run is about to meet the real model, disk and scheduler."""
-        return [self.memory, self.disk, self.cluster]
+        return [self.memory, self.time, self.disk, self.cluster]
 
     def folder(self) -> Remarks:
         self.run.check_folder()
@@ -144,7 +178,8 @@ class Checklist:
         batch = min(self.settings.batch_size, count)
         if batch < self.ranks:
             raise InputError(f"A batch of {batch} clips cannot be shared by {self.ranks} devices. Use fewer.")
-        steps = step_count(self.settings, count)
+        steps = self.step_count = step_count(self.settings, count)
+        self.trained_clips = count
         passes = steps / (count // batch)
         yield "ok", f"{steps:,} steps of {batch} clips: {passes:.3g} passes over {count:,}, {held_out}"
 
@@ -205,8 +240,9 @@ class Checklist:
             teacher_folder(recipe.eval.text_encoder)
         if self.is_finished or (self.is_started and self.fetch):
             return
+        from feint.models.copies import sharing_copy
         from feint.models.io.loading import load
-        from feint.train.weights import make_trainable
+        from feint.train.weights import as_configured, make_trainable
 
         start = (
             load(self.run.checkpoints.start, recipe.trust_model)
@@ -214,7 +250,7 @@ class Checklist:
             else self.run.starting_model
         )
         start.tokenize(["a"])  # an official checkpoint's tokenizer is fetched on first use
-        self.encoder = make_trainable(copy.deepcopy(start), self.settings)
+        self.encoder = make_trainable(sharing_copy(as_configured(start, self.settings)), self.settings)
         sizes = [(parameter.numel(), parameter.requires_grad) for parameter in self.encoder.parameters()]
         total, trained = sum(size for size, _ in sizes), sum(size for size, learns in sizes if learns)
         yield "ok", f"{recipe.model} has {total / 1e6:,.1f} M weights, of which {trained / 1e6:,.1f} M learn"
@@ -224,33 +260,86 @@ class Checklist:
         accelerator = self.settings.accelerator
         return accelerator == "cuda" or (accelerator == "auto" and (not self.here or card_count() > 0))
 
+    @property
+    def kind(self) -> str:
+        return "GPUs" if self.on_gpu else "CPU processes"
+
     def devices(self) -> Remarks:
         if self.is_finished:
             return
         settings = self.settings
         if self.here and self.on_gpu and not is_joined() and card_count() < settings.devices:
             yield "problem", f"train.devices is {settings.devices}, but this machine has {card_count()} GPUs"
-        kind = "GPUs" if self.on_gpu else "CPU processes"
-        yield "ok", f"{self.ranks} tasks: {settings.nodes} nodes × {settings.devices} {kind}"
+        # Proving a card takes memory on it, which a process that is about to start ranks must not.
+        if self.here and self.on_gpu and (runs_here(settings) or not self.fetch):
+            local_device()
+        yield "ok", f"{self.ranks} tasks: {settings.nodes} nodes × {settings.devices} {self.kind}"
 
     def memory(self) -> Remarks:
         if self.encoder is None:
             return
+        import psutil
         import torch
 
-        from feint.pipeline.estimates import footprint
+        from feint.pipeline.estimates import CARDS, Estimates
+        from feint.train.memory import memory_remedy
 
         settings = self.settings
         caption = self.found.caption if self.found else "a person opens a door and walks into the room"
-        self.sizes = footprint(self.encoder, caption, settings.captions_per_clip * self.candidates)
-        bf16 = settings.precision == "bf16" or (self.on_gpu and settings.precision == "auto")
-        needed = self.sizes.device_bytes(settings, bf16)
-        yield "ok", f"about {needed / 1e9:.2g} GB of memory for each device, beside torch's own"
-        if self.here and card_count() and needed > (room := torch.cuda.get_device_properties(0).total_memory):
-            yield (
-                "warning",
-                f"the GPU here has {room / 1e9:.0f} GB: set train.chunk_size, or train fewer layers",
-            )
+        clips = self.trained_clips or settings.batch_size
+        self.sizes = sizes = Estimates(self.encoder, settings, caption, self.candidates - 1, clips)
+        cards = {card.name: card.memory for card in CARDS if settings.accelerator != "cpu"}
+        if gpu_here := self.here and card_count():
+            cards = {"GPU here": torch.cuda.get_device_properties(0).total_memory}
+        for name, memory in cards.items():
+            needed = sizes.device_bytes(share := sizes.recomputed_on(memory), sizes.gpu_dtype)
+            text = f"about {needed / 1e9:.3g} GB on each {name}, with {share:.0%} of the layers recomputed"
+            if needed > memory and self.on_gpu:
+                room = f"It has {memory / 1e9:.0f} GB. " * bool(gpu_here)
+                yield "warning", f"{text}. {room}{memory_remedy(settings)}"
+            else:
+                yield "ok", text
+        needed, room = sizes.host_bytes(self.on_gpu), psutil.virtual_memory().total
+        text = f"about {needed / 1e9:.3g} GB of host memory for each node's {self.kind}"
+        if self.here and needed > room:
+            yield "warning", f"{text}, and this one has {room / 1e9:.0f} GB. {memory_remedy(settings)}"
+        else:
+            yield "ok", text
+
+    def time(self) -> Remarks:
+        if self.sizes is None or not self.step_count or self.settings.accelerator == "cpu":
+            return
+        from feint.pipeline.estimates import CARDS
+
+        for card in CARDS:
+            seconds = self.sizes.seconds_on(card, self.step_count)
+            spent = f"{self.ranks * seconds / 3600:.2g} GPU hours"
+            yield "ok", f"about {_duration(seconds)} of training on {self.ranks} × {card.name}: {spent}"
+
+    def trial(self) -> Remarks:
+        if self.sizes is None or not self.step_count:
+            why = "training has finished" if self.is_finished else "the clips or the model are not ready"
+            yield "warning", f"no step was tried, since {why}"
+            return
+        from feint.pipeline.trial import trial
+
+        sizes = self.sizes
+        found = trial(self.run, sizes, self.step_count / max(1, sizes.clips // self.settings.batch_size))
+        where = f"{found.devices} × {found.device} in {found.precision}"
+        yield (
+            "ok",
+            f"{found.steps} steps of {found.clips} clips each, on {where}: {found.step_seconds:.3g} s a step",
+        )
+        card = "" if found.card_bytes is None else f"{found.card_bytes / 1e9:.3g} GB on the GPU and "
+        yield "ok", f"measured memory: {card}{found.host_bytes / 1e9:.3g} GB in the host's process"
+        step = found.step_seconds * sizes.own_clips / found.clips
+        seconds = self.step_count * step + found.caching_seconds * sizes.clips / self.ranks
+        scaled = f", scaled up to {sizes.own_clips} clips a step" * (found.clips < sizes.own_clips)
+        spent = f"{self.ranks * seconds / 3600:.2g} device hours"
+        yield (
+            "ok",
+            f"projected: {_duration(seconds)} of training on {self.ranks} such devices{scaled}: {spent}",
+        )
 
     def disk(self) -> Remarks:
         if self.found is None or self.sizes is None:
@@ -284,6 +373,10 @@ class Checklist:
             yield "ok", f"SLURM would take the jobs: {', '.join(tried_scripts(self.run.asked))}"
         except InputError as error:
             yield "problem", str(error)
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds / 3600:.1f} hours" if seconds >= 3600 else f"{seconds / 60:.2g} minutes"
 
 
 def _nearest(path: Path) -> Path:

@@ -10,25 +10,30 @@ from typing import TYPE_CHECKING, Any
 from feint.config.evaluation import EvalConfig
 from feint.config.export import ExportConfig
 from feint.config.fields import deciding
+from feint.config.recipe import Recipe
 from feint.data.clips import Clips, DatasetClips
 from feint.data.shards.clip_writer import ClipWriter
 from feint.data.shards.corpus import drop_corpus
 from feint.data.shards.dataset import Dataset
 from feint.data.shards.store import open_store
-from feint.distributed import from_first, is_first, own_part
+from feint.device import release
+from feint.distributed import from_first, in_step, is_first, is_joined, own_part
 from feint.errors import InputError
 from feint.eval.verdict import AFTER, BEFORE, WITHOUT_NEGATIVES
 from feint.files import read_json, write_json
 from feint.fingerprints import model_digest
 from feint.pipeline.baseline import baseline_model, finished_checkpoint
 from feint.pipeline.export import export_checkpoint
+from feint.pipeline.negatives import review_negatives
 from feint.pipeline.run import Run
 from feint.progress import note
 from feint.records import WHOLE, Part
 from feint.train.checkpoint.folder import Progress
 from feint.train.checkpoint.resume import corpus_of
+from feint.train.distributed.launch import on_devices
 
 if TYPE_CHECKING:
+    from feint.eval.results import Results
     from feint.models.encoder import VideoTextEncoder
 
 Figures = dict[str, dict[str, Any]]
@@ -57,12 +62,31 @@ def has_negatives(run: Run, corpus: str) -> bool:
     return True
 
 
-def write_negatives(run: Run, part: Part = WHOLE) -> None:
+def write_negatives(run: Run, part: Part | None = None) -> None:
+    """Every rank calls this, and the recipe's devices share the shards. A job array's task gives its part."""
+    if recipe := from_first(lambda: _lacks_negatives(run) and run.recipe):
+        if part:
+            _write_corpus(recipe, part)
+        else:
+            on_devices(recipe.train, _write_corpus, recipe)
+
+
+def _write_corpus(recipe: Recipe, part: Part | None = None) -> None:
+    from feint.negatives.corpus import write_corpus
+
+    with in_step():
+        if part or not recipe.negatives.chat.endpoint:
+            write_corpus(Dataset(recipe.dataset), recipe.negatives, part or own_part())
+        elif is_first():  # more ranks would only multiply the requests that the server gets at once
+            write_corpus(Dataset(recipe.dataset), recipe.negatives)
+
+
+def _lacks_negatives(run: Run) -> bool:
     if (progress := run.progress) and progress.finished:
-        return
+        return False
     if (corpus := corpus_of(run.recipe, progress)) is None or has_negatives(run, corpus):
-        return
-    from feint.negatives.corpus import corpus_name, write_corpus
+        return False
+    from feint.negatives.corpus import corpus_name
 
     dataset = Dataset(run.recipe.dataset)
     if corpus != corpus_name(run.recipe.negatives):
@@ -73,7 +97,7 @@ def write_negatives(run: Run, part: Part = WHOLE) -> None:
     if corpus in dataset.corpora:
         note(f"The negatives {corpus} are damaged, and are written again.")
         drop_corpus(dataset, corpus)
-    write_corpus(dataset, run.recipe.negatives, part)
+    return True
 
 
 def train_model(run: Run) -> Progress:
@@ -89,6 +113,7 @@ def train_model(run: Run) -> Progress:
         if is_first():
             note(f"Training has finished: all {progress.steps} steps are in {run.checkpoints.folder}.")
         return progress
+    from_first(lambda: review_negatives(run, progress))
     from feint.train.fit import train
 
     # The checks loaded it, and training changes it.
@@ -183,24 +208,15 @@ def evaluate_run(run: Run, models: Models | None = None) -> Figures:
 
 
 def _evaluate(run: Run, models: Models, sets: Mapping[str, Clips]) -> None:
-    from feint.eval.evaluation import evaluate
     from feint.models.io.card import write_scores
     from feint.pipeline.report import write_run_report
-    from feint.train.data.feature_cache import cache_folder
-    from feint.train.weights import starting_model
 
-    if checkpoint := sets and finished_checkpoint(run):
-        start = models[BEFORE]
-        start = starting_model(checkpoint, run.recipe.trust_model) if isinstance(start, Path) else start
-        models = {
-            BEFORE: start,
-            WITHOUT_NEGATIVES: baseline_model(run, checkpoint, start),
-            AFTER: models[AFTER],
-        }
-    settings = run.recipe.eval
-    if not settings.feature_cache and run.recipe.train.feature_cache_gb:
-        settings = replace(settings, feature_cache=cache_folder(run.recipe.train, run.out))
-    results = evaluate(models, sets, settings, own_part(), run.recipe.trust_model)
+    checkpoint = finished_checkpoint(run) if sets else None
+    if is_joined() or run.recipe.train.devices == 1 or not sets:
+        results = _scored(run.recipe, models, sets, checkpoint)
+    else:
+        folders = {BEFORE: run.checkpoints.start, AFTER: run.model}
+        results = on_devices(run.recipe.train, _scored, run.recipe, folders, sets, checkpoint)
     if not is_first():
         return
     if "validation" in sets.keys() - run.named_test_sets.keys() and run.recipe.train.keep == "best":
@@ -214,3 +230,25 @@ def _evaluate(run: Run, models: Models, sets: Mapping[str, Clips]) -> None:
     write_json(run.metrics, figures | {"train": progress.summary()})
     write_run_report(run, results, progress, with_baseline=bool(checkpoint))
     write_scores(run.model, results.of(AFTER))
+
+
+def _scored(recipe: Recipe, models: Models, sets: Mapping[str, Clips], baseline: Path | None) -> "Results":
+    from feint.eval.evaluation import evaluate
+    from feint.train.data.feature_cache import cache_folder
+    from feint.train.weights import starting_model
+
+    if baseline:
+        start = models[BEFORE]
+        start = starting_model(baseline, recipe.trust_model) if isinstance(start, Path) else start
+        models = {
+            BEFORE: start,
+            WITHOUT_NEGATIVES: baseline_model(Run(recipe), baseline, start),
+            AFTER: models[AFTER],
+        }
+    settings = recipe.eval
+    if not settings.feature_cache and recipe.train.feature_cache_gb:
+        settings = replace(settings, feature_cache=cache_folder(recipe.train, recipe.out))
+    try:
+        return evaluate(models, sets, settings, own_part(), recipe.trust_model)
+    finally:
+        release()

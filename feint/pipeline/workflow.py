@@ -54,13 +54,13 @@ def started(run: Run, here: bool = True) -> Iterator[None]:
 
 @contextmanager
 def _trained(recipe: Recipe, overwrite: bool) -> Iterator[tuple[Run, Progress]]:
-    """Under a launcher the first rank reads and writes the run's files, and all ranks train."""
+    """Under a launcher the first rank writes the run's own files, and all ranks share the other work."""
     run = Run(recipe, overwrite)
     with joined(recipe.train), ExitStack() as held:
         with in_step():
             if is_first():
                 held.enter_context(started(run))
                 stages.prepare_clips(run)
-                stages.write_negatives(run)
+        stages.write_negatives(run)
         yield run, stages.train_model(run)
         from_first(run.settle)

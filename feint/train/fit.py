@@ -1,11 +1,15 @@
 """Training a recipe: start it, continue it, or find it finished."""
 
 import uuid
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
+from pytorch_lightning import Callback
+
 from feint.config.recipe import Recipe
 from feint.data.shards.dataset import Dataset
+from feint.device import enough_memory
 from feint.distributed import from_first, in_step, is_first, joined
 from feint.errors import InputError
 from feint.models.encoder import VideoTextEncoder
@@ -14,9 +18,10 @@ from feint.models.io.loading import load
 from feint.progress import note
 from feint.train.checkpoint.folder import Checkpoints, Progress
 from feint.train.checkpoint.resume import TrainingInputs, training_inputs
-from feint.train.distributed.launch import launch, runs_here
+from feint.train.distributed.launch import on_devices, runs_here
 from feint.train.distributed.strategy import trainer_options
 from feint.train.lightning import quiet_trainer
+from feint.train.memory import memory_remedy
 from feint.train.module import Finetuning
 from feint.train.monitor import Monitor
 from feint.train.plan import Plan, make_plan
@@ -44,10 +49,9 @@ def train(
                 _save_start(as_configured(encoder, recipe.train), recipe)
             else:
                 encoder = None
-        if runs_here(recipe.train):
-            return _train_rank(recipe, inputs, encoder)
-        del encoder
-        return launch(recipe.train, _train_rank, recipe, inputs, None)
+        if not runs_here(recipe.train):
+            encoder = None
+        return on_devices(recipe.train, _train_rank, recipe, inputs, encoder)
 
 
 def _save_start(encoder: VideoTextEncoder, recipe: Recipe) -> None:
@@ -67,11 +71,17 @@ def _train_rank(recipe: Recipe, inputs: TrainingInputs, encoder: VideoTextEncode
     if progress.finished:
         return progress
     module = Finetuning(plan, progress.step)
-    monitor = Monitor(module, recipe.out, progress)
-    options = trainer_options(recipe.train)
-    trainer = quiet_trainer(max_steps=plan.steps - progress.step, callbacks=[monitor], **options)
+    with closing(Monitor(module, recipe.out, progress)) as monitor:
+        take_steps(module, plan.steps - progress.step, monitor)
+    return progress
+
+
+def take_steps(module: Finetuning, count: int, callback: Callback) -> None:
+    """Lightning's loop, with its failures as a caller would want them."""
+    trainer = quiet_trainer(max_steps=count, callbacks=[callback], **trainer_options(module.settings))
     try:
-        trainer.fit(module)
+        with enough_memory("Training", memory_remedy(module.settings)):
+            trainer.fit(module)
     except InputError as error:
         # A loader worker puts its traceback before the message.
         raise InputError(str(error).rpartition(f"{InputError.__name__}: ")[2].strip()) from error
@@ -80,9 +90,6 @@ def _train_rank(recipe: Recipe, inputs: TrainingInputs, encoder: VideoTextEncode
         if isinstance(error.__context__, KeyboardInterrupt):
             raise KeyboardInterrupt from None
         raise
-    finally:
-        monitor.close()
-    return progress
 
 
 def _take_up(recipe: Recipe, inputs: TrainingInputs, plan: Plan) -> Progress:

@@ -3,11 +3,14 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
+import torch
 import webdataset
 
 from feint.models.io.loading import load
-from feint.pipeline.estimates import footprint
+from feint.pipeline.estimates import Estimates
 from feint.train.checkpoint.folder import Checkpoints
+from feint.train.memory import state_bytes
+from feint.train.module import Finetuning
 from feint.train.weights import make_trainable
 from tests.cluster.small import recipe_for
 from tests.cluster.test_memory import module_and_batch, peak_bytes
@@ -34,11 +37,55 @@ def test_the_estimated_memory_is_near_the_measured(inputs, tmp_path):
     settings = recipe_for(inputs, tmp_path, batch_size=64, frames=4).train
     module, batch = module_and_batch(inputs, tmp_path, clips=64, chunks=1, frames=4)
     caption = module.plan.batcher.examples.candidates(3)[0].wordings[0]
-    estimate = footprint(make_trainable(load(inputs / "model"), settings), caption, 4).device_bytes(
-        settings, False
+    sizes = Estimates(make_trainable(load(inputs / "model"), settings), settings, caption, 3, 64)
+    step = sizes.device_bytes(0, torch.float32) - state_bytes(sizes.encoder, settings)
+    assert step == pytest.approx(peak_bytes(module, batch), rel=0.3)
+
+
+def test_a_model_that_reads_its_numbers_is_estimated_from_one_real_clip(inputs, tmp_path):
+    settings = recipe_for(inputs, tmp_path, batch_size=32, frames=4).train
+    plain, reading = (make_trainable(load(inputs / "model"), settings) for _ in range(2))
+    reading.video.register_forward_hook(lambda module, inputs, output: output if output.any() else None)
+    exact, scaled = (Estimates(model, settings, "a red ring", 0, 32) for model in (plain, reading))
+    assert scaled.device_bytes(0, torch.float32) == pytest.approx(
+        exact.device_bytes(0, torch.float32), rel=0.2
     )
-    print(estimate, peak_bytes(module, batch))
-    assert 0.7 < estimate / peak_bytes(module, batch) < 2
+    assert scaled.flops_per_clip == pytest.approx(exact.flops_per_clip, rel=0.1)
+
+
+def test_every_missing_file_is_named_at_once(tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    outcome = cli("check", "msrvtt", "--model", tmp_path / "weights.ckpt")
+    names = [
+        "MSRVTT_data.json",
+        "msrvtt/videos",
+        "train.9k.csv",
+        "JSFUSION",
+        "feint6k_msrvtt",
+        "model_parse",
+        "weights.ckpt",
+    ]
+    assert outcome.status == 2 and [name for name in names if outcome.err.count(name) != 1] == []
+
+
+@pytest.mark.parametrize(
+    "options", [[], ["--data.dataset", "null", "--train.video_layers", "head", "--train.max_steps", 600]]
+)
+def test_a_trial_takes_real_steps_and_leaves_nothing(inputs, tmp_path, check, options):
+    before = sorted(inputs.rglob("*"))
+    outcome = check("--try", "--train.objective", "lgt", "--negatives.selection", "false", *options)
+    assert outcome.status == 0, outcome
+    each = float(re.search(r"12 steps of 7 clips each, on 1 × the CPU in fp32: (\S+) s", outcome.out)[1])
+    minutes = float(re.search(r"projected: (\S+) minutes", outcome.out)[1])
+    assert 60 * minutes > 0.9 * each * (600 if options else 3) > 0 and "measured memory" in outcome.out
+    assert not (tmp_path / "run").exists() and sorted(inputs.rglob("*")) == before
+
+
+def test_a_trial_finds_what_only_a_step_can(check, monkeypatch):
+    monkeypatch.setattr(Finetuning, "backward", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    assert check().status == 0
+    outcome = check("--try", "--train.objective", "contrastive")
+    assert outcome.status == 2 and re.search("ran out of memory .* train.chunk_size to 3", outcome.err)
 
 
 def test_one_look_finds_every_problem(tmp_path, check):

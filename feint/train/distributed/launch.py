@@ -17,7 +17,7 @@ from feint.config.launcher import BINDINGS
 from feint.config.train import TrainConfig
 from feint.data.video.workers import available_cores
 from feint.device import release, using
-from feint.distributed import in_step, is_joined
+from feint.distributed import is_joined
 from feint.errors import InputError
 from feint.train.distributed.signals import TRY_AGAIN, Interrupted, on_stop_signals
 
@@ -37,7 +37,7 @@ def on_devices(settings: TrainConfig, work: Callable[..., Result], *arguments: A
     if not runs_here(settings):
         return launch(replace(settings, nodes=1), work, *arguments)
     try:
-        with using(settings.accelerator), in_step():
+        with using(settings.accelerator):
             return work(*arguments)
     finally:
         release()
