@@ -13,6 +13,7 @@ import warnings
 from collections import Counter
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from unittest import mock
 
@@ -27,12 +28,15 @@ from feint.data.rendered import random_scenes
 from feint.models.backbones import internvideo
 from feint.models.io.folder import save
 from feint.models.io.loading import load
+from feint.pipeline.check import findings
 from feint.pipeline.demo import model_of_words
 from feint.train.fit import train
 from feint.train.weights import make_trainable, trained_tensors
 
+PAPER_STEPS = 6600
 
-def write_holes(weights, path):
+
+def write_holes(weights, path, **_):
     """A sparse safetensors file of zeros, which takes no time and no room."""
     header, end = {}, 0
     for name, tensor in weights.items():
@@ -58,7 +62,7 @@ def stand_in(folder, sizes, **settings):
         data=DataConfig(dataset=str(folder / "dataset"), validation=0),
         train=replace(paper.train, **own | settings),
     )
-    scenes = random_scenes(recipe.train.batch_size, seed=0, walls=True)
+    scenes = random_scenes(paper.train.batch_size, seed=0, walls=True)
     write_dataset(recipe, scenes, 2, 32)
     with torch.device("meta"):
         model = internvideo.build(asdict(sizes))
@@ -68,12 +72,23 @@ def stand_in(folder, sizes, **settings):
     return recipe
 
 
-def report(name, recipe, card, exchanged, kernels):
+def checked(recipe):
+    """What `feint check` prints of memory and time for all four ranks."""
+    paper = load_recipe("msrvtt").train
+    whole = replace(recipe.train, devices=paper.devices, batch_size=paper.batch_size, max_steps=PAPER_STEPS)
+    found = findings(replace(recipe, train=replace(whole, accelerator="cuda", workers=None)))
+    return [finding.text for finding in found if finding.topic in ("memory", "time")]
+
+
+def report(name, recipe, card, exchanged, said, kernels):
     first, steady = fake_card.traced(partial(train, recipe), card, taken=exchanged)
+    memory, hours = (line for line in said if card.name[:4] in line)
+    estimate = float(memory.split()[1]) * 1e9 / max(first.peak, steady.peak)
     print(
         f"{card.name}, {name}: peak {first.peak / GIB:.1f} GiB in the first step and {steady.peak / GIB:.1f} "
-        f"in the next, of {card.gibibytes}; {steady.seconds(card):.3f} s for {len(steady.kernels)} kernels; "
-        f"{steady.waits} blocking copies"
+        f"in the next, of {card.gibibytes}; {steady.seconds(card):.3f} s for {len(steady.kernels)} kernels, "
+        f"so {PAPER_STEPS * steady.seconds(card) / 3600:.2f} hours; {steady.waits} blocking copies\n"
+        f"  check: {memory} ({estimate:.2f} of the peak); {hours}"
     )
     spent = Counter()
     for kernel in steady.kernels if kernels else ():
@@ -87,11 +102,13 @@ def main(folder, kernels):
     model = make_trainable(load(recipe.model), recipe.train)
     # Beside other ranks, DDP holds a further copy of the gradients.
     exchanged = sum(parameter.nbytes for parameter in trained_tensors(model).values())
-    fake_card.install()
     everything = replace(recipe, train=replace(recipe.train, checkpoint_activations=True))
-    report("every layer recomputed", everything, H100, exchanged, kernels)
-    for card in (A100, H100):
-        report("the recipe's defaults", recipe, card, exchanged, kernels)
+    variants = {"every layer recomputed": everything, "the recipe's defaults": recipe}
+    said = {name: checked(variant) for name, variant in variants.items()}
+    print(*[line for line in said["the recipe's defaults"] if "host" in line])
+    fake_card.install()
+    for (name, variant), card in product(variants.items(), (A100, H100)):
+        report(name, variant, card, exchanged, said[name], kernels)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -12,7 +13,7 @@ from feint.data.clips import Clips, FolderClips, open_clips
 from feint.data.identity import distinct, rows_of
 from feint.data.shards.store import open_store
 from feint.data.splits import Splits, split_clips
-from feint.device import card_count, local_device, using
+from feint.device import card_count, free_bytes, local_device, using
 from feint.distributed import is_joined
 from feint.errors import InputError
 from feint.hub import hub_file, is_cached, model_folder
@@ -279,7 +280,6 @@ class Checklist:
         if self.encoder is None:
             return
         import psutil
-        import torch
 
         from feint.pipeline.estimates import CARDS, Estimates
         from feint.train.memory import memory_remedy
@@ -289,20 +289,24 @@ class Checklist:
         clips = self.trained_clips or settings.batch_size
         self.sizes = sizes = Estimates(self.encoder, settings, caption, self.candidates - 1, clips)
         cards = {card.name: card.memory for card in CARDS if settings.accelerator != "cpu"}
-        if gpu_here := self.here and card_count():
-            cards = {"GPU here": torch.cuda.get_device_properties(0).total_memory}
+        with suppress(InputError):  # the devices' topic has said what is wrong with it
+            if self.here and local_device().type == "cuda":
+                cards = {f"GPU here ({free_bytes() / 1e9:.0f} GB free)": free_bytes()}
         for name, memory in cards.items():
             needed = sizes.device_bytes(share := sizes.recomputed_on(memory), sizes.gpu_dtype)
             text = f"about {needed / 1e9:.3g} GB on each {name}, with {share:.0%} of the layers recomputed"
             if needed > memory and self.on_gpu:
-                room = f"It has {memory / 1e9:.0f} GB. " * bool(gpu_here)
-                yield "warning", f"{text}. {room}{memory_remedy(settings)}"
+                yield "warning", f"{text}. {memory_remedy(settings)}"
             else:
                 yield "ok", text
+        if any(0 < sizes.recomputed_on(memory) < 1 for memory in cards.values()):
+            least = sizes.device_bytes(1, sizes.gpu_dtype)
+            yield "ok", f"about {least / 1e9:.3g} GB on a smaller GPU, with every layer recomputed"
         needed, room = sizes.host_bytes(self.on_gpu), psutil.virtual_memory().total
         text = f"about {needed / 1e9:.3g} GB of host memory for each node's {self.kind}"
         if self.here and needed > room:
-            yield "warning", f"{text}, and this one has {room / 1e9:.0f} GB. {memory_remedy(settings)}"
+            remedy = "Lower train.workers, or train fewer layers." if self.on_gpu else memory_remedy(settings)
+            yield "warning", f"{text}, and this one has {room / 1e9:.0f} GB. {remedy}"
         else:
             yield "ok", text
 

@@ -1,6 +1,7 @@
 """What happens between steps: checking the loss, logging, validating and saving."""
 
 import math
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,7 @@ class Monitor(lightning.Callback):
         self.held_out: list[tuple[Batch, int]] = []
         self.signalled = False
         self.meter: Any = None
+        self.bar: Any = None
 
     def on_train_start(self, trainer: lightning.Trainer, _: Any) -> None:
         # These displace Lightning's handler, which would talk to the other ranks in mid-step.
@@ -92,6 +94,8 @@ class Monitor(lightning.Callback):
         self.meter.restart()
 
     def close(self) -> None:
+        if isinstance(self.bar, Generator):
+            self.bar.close()
         if self.meter:
             self.meter.close()
         if self.log_file:

@@ -53,6 +53,13 @@ def test_a_model_that_reads_its_numbers_is_estimated_from_one_real_clip(inputs, 
     assert scaled.flops_per_clip == pytest.approx(exact.flops_per_clip, rel=0.1)
 
 
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_a_card_under_an_old_driver_is_one_problem_and_the_estimates_go_on(check, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    outcome = check("--train.accelerator", "auto")
+    assert outcome.status == 2 and outcome.err.count("cu126") == 1 and "GPU hours" in outcome.out
+
+
 def test_every_missing_file_is_named_at_once(tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     outcome = cli("check", "msrvtt", "--model", tmp_path / "weights.ckpt")
