@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from feint.config.data import DataConfig, videos_folder
+from feint.config.data import VIDEO_SUFFIXES, DataConfig, videos_folder
 from feint.config.tables import AS_FOUND, AnnotationConfig
+from feint.data.annotations.folders import CAPTION_SUFFIXES
 from feint.data.annotations.id_lists import read_ids
-from feint.data.annotations.ids import split_suffix, video_key
+from feint.data.annotations.ids import video_key
 from feint.data.annotations.labels import with_class_questions
 from feint.data.annotations.layouts import LAYOUTS
 from feint.data.annotations.reader import group_by_clip, read
@@ -27,7 +28,7 @@ from feint.data.shards.writer import MANIFEST
 from feint.data.video.decoding import decode_clips
 from feint.data.video.folder import VideoFolder
 from feint.errors import InputError
-from feint.files import digest, text_hash
+from feint.files import digest, files_below, text_hash
 from feint.fingerprints import content_digest
 from feint.progress import note
 from feint.records import Sample, Unreadable
@@ -127,11 +128,11 @@ class DatasetClips(Clips):
 
 
 def is_dataset(source: str | Path) -> bool:
-    """Datasets are URLs and folders; annotations are files, and folders that hold videos."""
+    """Datasets are URLs and folders; annotations are files, and folders of videos or captions."""
     path = Path(source)
     if "://" in str(source) or (path / MANIFEST).is_file():
         return True
-    return path.is_dir() and not any(split_suffix(file.name)[1] for file in path.rglob("*"))
+    return path.is_dir() and not any(files_below(path, {*VIDEO_SUFFIXES, *CAPTION_SUFFIXES}))
 
 
 def open_clips(

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from feint.data.annotations.ids import read_ids, video_key
+from feint.data.annotations.id_lists import read_ids
+from feint.data.annotations.ids import video_key
 from feint.data.annotations.reader import group_by_clip, read_annotations
 from feint.errors import InputError
 from feint.records import Annotation, Clip

@@ -1,5 +1,7 @@
 """A table's times are read rightly, or it is refused with the options that read them."""
 
+import random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -145,6 +147,12 @@ def test_ids_scores_and_figures_about_the_whole_video_stop_nothing(tmp_path, col
 def test_a_damaged_time_never_becomes_the_whole_video(tmp_path, columns, message):
     with pytest.raises(InputError, match=message):
         spans(table(tmp_path, *columns))
+
+
+def test_a_score_below_an_id_in_every_row_is_no_pair_of_times(tmp_path):
+    draw = random.Random(0)
+    rows = "".join(f"v{n // 10},x,{draw.random()},{draw.randrange(200)}\n" for n in range(1000))
+    assert len(spans(written(tmp_path, f"video,caption,score,worker_id\n{rows}"))) == 1000
 
 
 def test_times_are_noticed_where_each_video_has_one_row(tmp_path):

@@ -3,7 +3,7 @@ from datetime import time, timedelta
 import openpyxl
 import pytest
 
-from feint.data.annotations.ids import read_ids
+from feint.data.annotations.id_lists import read_ids
 from feint.data.annotations.reader import read_annotations
 from feint.errors import InputError
 from feint.records import Annotation, Clip

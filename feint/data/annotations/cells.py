@@ -6,6 +6,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Sequence
+from itertools import filterfalse
 from typing import Any
 
 from feint.data.annotations.columnar import BadCell
@@ -21,6 +22,7 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _LIST_OF_TEXTS = re.compile(r"""\[\s*(?:["']|np\.str_\(|\]$)""")
+_UNCLEAN = re.compile(r"[\xa0\ud800-\udfff]")
 _NUMBER = r"(?:\d+\.?\d*(?:e[+-]?\d+)?|\.\d+)"
 _PLAIN = re.compile(_NUMBER)
 _CLOCK = re.compile(rf"(?:0 days? )?(?:(\d+):)?(\d+):({_NUMBER}) ?s?")
@@ -50,7 +52,10 @@ def text_of(cell: Any) -> str:
 
 def texts_of(cell: Any, plural: bool = False) -> list[str]:
     """One text or a list of them. Under a plural name, `a;b` is a list too, though `a; b` is not."""
-    if isinstance(cell, str):
+    if type(cell) is list and set(map(type, cell)) == {str}:
+        if len(joined := "".join(cell)) <= MAX_CAPTION_CHARACTERS and not _UNCLEAN.search(joined):
+            return list(map(str.strip, cell))
+    elif isinstance(cell, str):
         cell = cell.strip()
         if cell[:1] == "[" and cell[-1] == "]" and _LIST_OF_TEXTS.match(cell):
             listed = parsed_list(cell)
@@ -59,8 +64,8 @@ def texts_of(cell: Any, plural: bool = False) -> list[str]:
             cell = cell if listed is None else listed
         elif plural and ";" in cell:
             cell = [text for text in re.split(r";(?! )", cell) if text]
-        elif cell.isascii() and len(cell) <= MAX_CAPTION_CHARACTERS:
-            return [cell] if cell else []
+        elif len(cell) <= MAX_CAPTION_CHARACTERS:
+            return [_cleaned(cell)] if cell else []
     if not cell:
         return []
     texts = [text_of(item) for item in (cell if isinstance(cell, list) else [cell])]
@@ -82,22 +87,26 @@ def single_texts(column: Sequence[Any]) -> list[str] | None:
     texts = trimmed(column)
     if not texts or max(map(len, texts)) > MAX_CAPTION_CHARACTERS or any(map(_LIST_OF_TEXTS.match, texts)):
         return None
-    return texts if all(map(str.isascii, texts)) else list(map(_cleaned, texts))
+    return list(map(_cleaned, texts)) if any(map(_UNCLEAN.search, filterfalse(str.isascii, texts))) else texts
 
 
 def plain_seconds(column: Sequence[Any]) -> list[float | None] | None:
-    """A whole column's times at once, or None if a cell is more than digits and a point."""
+    """A whole column's times at once, or None if a cell is more than seconds or [h:]mm:ss."""
     texts = trimmed(column)
-    if (
-        not texts
-        or not re.fullmatch(r"[0-9.]*+", "".join(texts))
-        or max(map(len, texts)) > _MAX_TIME_CHARACTERS
-    ):
+    joined = "".join(texts or ())
+    if not texts or not re.fullmatch(r"[0-9.:]*+", joined) or max(map(len, texts)) > _MAX_TIME_CHARACTERS:
         return None
+    read = _clock_seconds if ":" in joined else float
     try:
-        return [float(text) if text else None for text in texts]
+        return [read(text) if text else None for text in texts]
     except ValueError:
         return None
+
+
+def _clock_seconds(text: str) -> float:
+    *larger, seconds = text.split(":")
+    hours, minutes = larger if len(larger) > 1 else (0, larger[0] if larger else 0)
+    return float(seconds) + int(minutes) * 60 + int(hours) * 3600
 
 
 def _cleaned(text: str) -> str:
@@ -173,7 +182,7 @@ def seconds_of(
         scale = 1 / (fps or 1) if unit == "frames" else SECONDS_IN[unit]
         seconds = float(text) if scale == 1 else round(float(text) * scale, 9)
     elif match := _CLOCK.fullmatch(text):
-        seconds = sum(float(part or 0) * 60**power for power, part in enumerate(match.groups()[::-1]))
+        seconds = _clock_seconds(":".join(filter(None, match.groups())))
         seconds *= 60 if unit == "h" and not match[1] else 1
     elif (match := _TIMECODE.fullmatch(text)) and fps and int(match[4]) < fps:
         hours, minutes, whole, frames = map(int, match.groups())

@@ -134,7 +134,7 @@ def _suspects(table: Table, kinds: dict[str, str], videos: Sequence[str], half_k
         if not _is_before(values[first], values[last]):
             continue
         if {first, last} & others:  # only cells that interlock as a video's clips do outweigh a name
-            interlock = min(values[last]) <= max(values[first]) or words(first) == words(last)
+            interlock = _interlock(values[first], values[last]) or words(first) == words(last)
             interlock &= {first, last} <= varying
             if not interlock or {first, last} <= counters:
                 continue
@@ -160,6 +160,15 @@ def _is_before(firsts: Sequence[float], lasts: Sequence[float]) -> bool:
         (first, last) for first, last in zip(firsts, lasts, strict=True) if first == first and last == last
     ]
     return bool(pairs) and sum(first < last for first, last in pairs) >= 0.9 * len(pairs)
+
+
+def _interlock(firsts: Sequence[float], lasts: Sequence[float]) -> bool:
+    """Some clip ends before another starts, and later starts go with later ends."""
+    pairs = sorted(pair for pair in zip(firsts, lasts, strict=True) if pair[0] < pair[1])
+    rising = sum(
+        early[1] < late[1] for early, late in zip(pairs, pairs[(len(pairs) + 1) // 2 :], strict=False)
+    )
+    return min(last for _, last in pairs) <= pairs[-1][0] and rising >= 0.8 * (len(pairs) // 2)
 
 
 def _varies(videos: Sequence[str], column: Sequence[Any]) -> bool:

@@ -4,10 +4,8 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
-from pathlib import Path
 
 from feint.config.data import VIDEO_SUFFIXES
-from feint.config.tables import AS_FOUND, TableConfig
 
 _FEINT6K_FOLDER = re.compile(r"^(msrvtt|vatex)video/")
 _VATEX_ID = re.compile(r"([\w-]{11})_(\d{6})_(\d{6})")
@@ -56,9 +54,3 @@ def vatex_source(video: str) -> tuple[str, float, float] | None:
 def youtube_id(key: str) -> str | None:
     """For an ActivityNet id, the name under which its video is downloaded."""
     return key[2:] if re.fullmatch(r"v_[\w-]{11}", key) else None
-
-
-def read_ids(path: Path, settings: TableConfig = AS_FOUND) -> set[str]:
-    from feint.data.annotations.id_lists import read_ids
-
-    return read_ids(path, settings)

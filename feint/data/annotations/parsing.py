@@ -53,6 +53,8 @@ class Parsed:
 
     def listed(self, header: str) -> list[list[str]]:
         plural = is_plural(header)
+        if not plural and (single := cells.single_texts(self.table[header])):
+            return [[text] if text else [] for text in single]
         return self.table.converted(header, lambda cell: cells.texts_of(cell, plural), [])
 
 
@@ -134,7 +136,7 @@ def _parsed(
         refuse_false_captions(table, roles, videos, settings)
     if layout.end is not float:
         ends = [end and layout.end(end) for end in ends]
-    splits = table.converted(roles["split"][0], _split, "") if "split" in roles else [""] * len(table)
+    splits = _splits(table, roles["split"][0]) if "split" in roles else [""] * len(table)
     shown |= {role: roles[role] for role in ("caption", "fps") if role in roles}
     ignored = [*table.ignored, *unread(table, roles)]
     return Parsed(
@@ -154,6 +156,13 @@ def _videos(table: Table, headers: list[str]) -> list[str]:
         for row in (row for row, video in enumerate(videos) if not video):
             table.faults.setdefault(row, "the video is empty. Name one, or remove the row")
     return videos
+
+
+def _splits(table: Table, header: str) -> list[str]:
+    texts = cells.trimmed(table[header])
+    if texts and set(texts) <= SPLITS.keys():
+        return list(map(SPLITS.__getitem__, texts))
+    return table.converted(header, _split, "")
 
 
 def _split(cell: object) -> str:

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, repeat
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Literal
 
@@ -114,30 +114,31 @@ def _annotations(
     counterfactuals, paraphrases, origins, aspects = map(
         part.texts, ("counterfactual", "paraphrase", "origin", "aspect")
     )
-    found = []
+    # Beside a list of all the clip's captions, a single one is the question's.
+    true = by_column[0] if by_column else captions
+    rows: list[tuple[Clip, str, tuple[str, ...], str, str, str, tuple[str, ...], tuple[str, ...]]] = []
     for row, clip in enumerate(clips):
         if row in faults:
             continue
-        texts, split, aspect = captions[row], part.splits[row], "".join(aspects[row][:1])
+        texts, split, aspect = captions[row], part.splits[row], aspects[row][0] if aspects[row] else ""
         own = [classes[label] for label in labels[row] if label] if labels[row] else ()
         label = own[0][0] if own else ""
         if counterfactuals[row] and (false := tuple(filter(None, counterfactuals[row]))):
-            # Beside a list of all the clip's captions, a single one is the question's.
-            true = next((texts[row] for texts in by_column if texts[row]), [])
-            if len(true) != 1 or not true[0]:
+            if len(texts := true[row] or texts) != 1 or not texts[0]:
                 faults[row] = "a row with a counterfactual needs exactly one true caption"
                 continue
-            question = Annotation(clip, true[0], false, aspect, split, label)
+            reworded = tuple(filter(None, paraphrases[row]))
             fitting = tuple(origins[row]) if len(origins[row]) == len(false) else ()
-            found.append(
-                replace(question, paraphrases=tuple(filter(None, paraphrases[row])), origins=fitting)
-            )
+            rows.append((clip, texts[0], false, aspect, split, label, reworded, fitting))
             continue
         for name, templated in own:
-            found += [Annotation(clip, text, (), aspect, split, name) for text in templated]
+            rows += [(clip, text, (), aspect, split, name, (), ()) for text in templated]
         for text in (texts + paraphrases[row] if paraphrases[row] else texts) or ([] if own else [""]):
-            found.append(Annotation(clip, text, (), aspect, split, label))
-    return found
+            rows.append((clip, text, (), aspect, split, label, (), ()))
+    order = ("clip", "caption", "counterfactuals", "aspect", "split", "label", "paraphrases", "origins")
+    return records(
+        Annotation, len(rows), **{name: map(itemgetter(at), rows) for at, name in enumerate(order)}
+    )
 
 
 def _merged(by_column: Sequence[list[list[str]]], rows: int) -> list[list[str]]:
