@@ -31,10 +31,11 @@ def is_webdataset(annotations: Path | str) -> bool:
 
 
 def videos_folder(annotations: Path | str, videos: Path | None) -> Path | None:
-    """The folder below which these annotations' ids lie. A folder of annotated videos is its own."""
+    """The folder below which these annotations' ids lie. Annotated videos outside `videos` are their own."""
     path = Path(annotations)
     if path.is_dir() and not is_webdataset(path):
-        return videos if videos and not any(files_below(path, VIDEO_SUFFIXES)) else path
+        is_below = videos and path.resolve().is_relative_to(videos.resolve())
+        return videos if videos and (is_below or not any(files_below(path, VIDEO_SUFFIXES))) else path
     return videos or (path.parent if path.name in METADATA_FILES else None)
 
 

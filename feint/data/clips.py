@@ -1,5 +1,6 @@
 """Captioned clips to evaluate on, from a dataset or straight from annotations and videos."""
 
+import filecmp
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -16,6 +17,7 @@ from feint.data.annotations.layouts import LAYOUTS
 from feint.data.annotations.reader import group_by_clip, read
 from feint.data.identity import (
     describe_unmatched,
+    from_root,
     hashes_in,
     listed_annotations,
     listed_rows,
@@ -72,6 +74,9 @@ class Clips(ABC):
 
 
 class FolderClips(Clips):
+    trained_from: VideoFolder | None = None
+    """The videos folder, if these clips lie in a folder of their own. Both may have a `walk/1.mp4`."""
+
     def __init__(self, samples: list[Sample], videos: Path | VideoFolder) -> None:
         self.folder = videos if isinstance(videos, VideoFolder) else VideoFolder(videos)
         self.samples = samples
@@ -93,7 +98,16 @@ class FolderClips(Clips):
         return path and [content_digest([path]), clip.start, clip.end]
 
     def video_hashes(self, index: int) -> list[int]:
-        return list(map(text_hash, spellings(self.samples[index].clip.video, self.folder)))
+        keys, path = spellings(self.samples[index].clip.video, self.folder), self.paths[index]
+        if (other := self.trained_from) and path:
+            keys |= (
+                spellings(str(path.absolute()), other)
+                if path.resolve().is_relative_to(other.root.resolve())
+                else set()
+            )
+            keys = {key for key in keys if all(filecmp.cmp(path, twin, False) for twin in other.matches(key))}
+            keys = keys or {str(path.resolve())}
+        return list(map(text_hash, keys))
 
     def fingerprint(self) -> str:
         found = [path is not None for path in self.paths]
@@ -153,13 +167,15 @@ def open_clips(
         clips = DatasetClips(dataset, numbers.tolist(), left_out)
     else:
         table = read(Path(source), reading)
-        if (videos := videos_folder(source, videos)) is None:
+        if (root := videos_folder(source, videos)) is None:
             raise InputError(f"{source} names videos, so say where they are with --videos DIR.")
-        rows = one_id_per_video(table.annotations, folder := VideoFolder(videos))
+        folder = VideoFolder(root)
+        rows = one_id_per_video(from_root(table.annotations, Path(source), folder), folder)
         samples = list(with_class_questions(group_by_clip(rows)))
         listed, unmatched = (rows, []) if keys is None else listed_annotations(rows, keys, folder)
         kept = {video_key(row.clip.video) for row in listed}
         clips = FolderClips([sample for sample in samples if video_key(sample.clip.video) in kept], folder)
+        clips.trained_from = VideoFolder(videos) if videos and videos != root and videos.is_dir() else None
         clips.left_out = len(unmatched) + len(table.bad_rows) * (keys is None)
         if (layout := LAYOUTS.get(table.layout)) and layout.is_retrieval_benchmark:
             clips.published = layout.title

@@ -2,13 +2,15 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
+from feint.config.data import VIDEO_SUFFIXES
 from feint.data.annotations.ids import split_suffix, vatex_source, video_key
 from feint.data.video.folder import VideoFolder
 from feint.errors import InputError
-from feint.files import text_hash
+from feint.files import files_below, text_hash
 from feint.progress import note
 from feint.records import Annotation, Clip
 
@@ -52,6 +54,14 @@ def one_id_per_video(rows: Sequence[Annotation], folder: VideoFolder | None) -> 
         else replace(row, clip=replace(row.clip, video=name))
         for row in rows
     ]  # fmt: skip
+
+
+def from_root(rows: list[Annotation], source: Path, folder: VideoFolder | None) -> list[Annotation]:
+    """An annotated folder's ids start at that folder, which may be one of several below the videos folder."""
+    if not (folder and source.is_dir() and any(files_below(source, VIDEO_SUFFIXES))):
+        return rows
+    below = source.resolve().relative_to(folder.root.resolve())
+    return [replace(row, clip=replace(row.clip, video=(below / row.clip.video).as_posix())) for row in rows]
 
 
 def _already_cut(rows: Sequence[Annotation], folder: VideoFolder) -> Sequence[Annotation]:

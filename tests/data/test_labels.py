@@ -7,8 +7,10 @@ from feint.config.recipe import load_recipe
 from feint.config.tables import AnnotationConfig
 from feint.data.annotations.labels import label_words, other_classes
 from feint.data.annotations.reader import group_by_clip, read_annotations
-from feint.data.clips import open_clips
-from feint.data.shards.prepare import prepare
+from feint.data.clips import open_clips, open_test_sets
+from feint.data.shards.prepare import plan_clips, prepare
+from feint.data.splits import split_clips
+from tests.data.reading import written
 
 
 @pytest.mark.parametrize(
@@ -60,3 +62,22 @@ def test_class_folders_become_a_dataset_that_keeps_their_labels(tmp_path, shared
     for source in ("ds", "clips"):
         (question,) = open_clips(tmp_path / source, None).samples[0].questions
         assert (question.caption, question.counterfactuals) == ("jack", ("bend", "wave 1"))
+
+
+@pytest.mark.parametrize("videos", [None, "."])
+def test_folders_of_one_layout_share_only_the_videos_that_are_the_same(tmp_path, monkeypatch, videos):
+    monkeypatch.chdir(tmp_path)
+    for side in ("monday", "friday"):
+        for name in ("walk/1", "walk/2", "sit/1", "sit/2"):
+            written(tmp_path, name if name == "sit/2" else side + name, f"{side}/{name}.mp4")
+    if videos:  # below one folder, a copy is another video, and a table may name the training clips
+        written(tmp_path, "video,caption\nmonday/sit/2,x\n", "t.csv")
+    options = {"out": "run", "data.annotations": "monday", "data.test.a": "friday", "data.validation": "0"}
+    options |= {"data.videos": videos, "data.test.b": "t.csv"} if videos else {}
+    data = load_recipe("xclip-cpu", options).data
+    plan = plan_clips(data.annotations, data.videos, data.prepare, None, data)
+    tested = {name: clips.all_video_hashes() for name, clips in open_test_sets(data).items()}
+    trained = [
+        plan.found[number].clip.video for number in split_clips(plan.index(), data, tested, None).train
+    ]
+    assert [video.removeprefix("monday/") for video in trained] == ["sit/1.mp4", "walk/1.mp4", "walk/2.mp4"]

@@ -14,7 +14,7 @@ from feint.config.data import PrepareConfig, is_webdataset, videos_folder
 from feint.config.tables import AS_FOUND, AnnotationConfig
 from feint.data.annotations.ids import video_key
 from feint.data.annotations.reader import group_by_clip, read
-from feint.data.identity import as_index, listed_annotations, one_id_per_video
+from feint.data.identity import as_index, from_root, listed_annotations, one_id_per_video
 from feint.data.shards.clip_writer import ClipPlan, ClipWriter, Jpegs, stored_frames
 from feint.data.shards.dataset import Dataset, sample_json
 from feint.data.shards.prepare_tars import TarClips
@@ -82,7 +82,7 @@ class AnnotatedClips(ClipPlan):
             read(annotations, reading, max_bad_share=settings.max_unreadable),
             reading,
         )
-        self.rows = rows = one_id_per_video(self.reading.annotations, folder)
+        self.rows = rows = one_id_per_video(from_root(self.reading.annotations, annotations, folder), folder)
         self.bad_share = self.reading.bad_share
         self.bad_rows = [
             {"start": None, "end": None} | asdict(row)

@@ -30,7 +30,7 @@ class VideoFolder:
 
     def find(self, video: str) -> Path | None:
         """The id's file, or None. An id that fits several files is an error."""
-        matches = self._matches(video)
+        matches = self.matches(video)
         if len(matches) > 1:
             raise InputError(
                 f"The id {video} fits both {matches[0]} and {matches[1]}. Write its path in full."
@@ -46,7 +46,7 @@ class VideoFolder:
     def identities(self, video: str) -> set[str]:
         """Those of all the files that an id fits."""
         if video not in self._identities:
-            self._identities[video] = {video_key(self._below_root(path)) for path in self._matches(video)}
+            self._identities[video] = {video_key(self._below_root(path)) for path in self.matches(video)}
         return self._identities[video]
 
     def _below_root(self, path: Path) -> str:
@@ -60,7 +60,8 @@ class VideoFolder:
         """The first name of each file, for those that are linked in from elsewhere."""
         return {os.path.realpath(path): path for path in reversed(self.videos())}
 
-    def _matches(self, video: str) -> list[Path]:
+    def matches(self, video: str) -> list[Path]:
+        """All the files that an id fits."""
         if os.path.isfile(self.root / video):  # noqa: PTH113 (Path.is_file raises on overlong names)
             return [self.root / video]
         key, source = video_key(video), vatex_source(video)
