@@ -70,7 +70,7 @@ MODEL = Kind(
     rb'\n  "trained_videos": ',
     marker="provenance.json",
     members=r"README\.md|(config|preprocessing|provenance|trained_on|(pre)?processor_config)\.json"
-    r"|(modules|config_sentence_transformers|labels)\.json"
+    r"|(modules|config_sentence_transformers|sentence_bert_config|labels)\.json"
     r"|tokenizer(_config)?\.json|(model|temporal_head)\.safetensors"
     r"|(video|text)\.onnx(\.data)?|model\.(ckpt|pth?)",
 )

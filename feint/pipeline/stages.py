@@ -208,6 +208,7 @@ def evaluate_run(run: Run, models: Models | None = None) -> Figures:
 
 
 def _evaluate(run: Run, models: Models, sets: Mapping[str, Clips]) -> None:
+    from feint.eval.comparison import write_resamples
     from feint.models.io.card import write_scores
     from feint.pipeline.report import write_run_report
 
@@ -227,6 +228,7 @@ def _evaluate(run: Run, models: Models, sets: Mapping[str, Clips]) -> None:
         for name, by_model in results.figures.items()
     }
     progress = Progress.read(run.checkpoints.kept("last"))
+    write_resamples(run.out, results)
     write_json(run.metrics, figures | {"train": progress.summary()})
     write_run_report(run, results, progress, with_baseline=bool(checkpoint))
     write_scores(run.model, results.of(AFTER))

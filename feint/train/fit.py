@@ -114,6 +114,7 @@ def _take_up(recipe: Recipe, inputs: TrainingInputs, plan: Plan) -> Progress:
         recipe=_recorded(recipe),
         resumed_from_step=progress.step,
         corpus=inputs.corpus,
+        labels=dataset.labels,
         left_out=_left_out(plan, dataset),
         frozen_features=bool(plan.batcher.examples.video_cache)
         and recipe.train.video_layers in ("head", "frozen"),

@@ -1,4 +1,4 @@
-"""A model folder with the two files by which sentence-transformers loads it."""
+"""A model folder with the files by which sentence-transformers loads it."""
 
 from pathlib import Path
 
@@ -14,3 +14,5 @@ def write(model: VideoTextEncoder, out: Path) -> None:
     write_json(out / "modules.json", [{"idx": 0, "name": "0", "path": "", "type": MODULE}])
     settings = {"model_type": "SentenceTransformer", "similarity_fn_name": "cosine"}
     write_json(out / "config_sentence_transformers.json", settings)
+    # MTEB reads here what a model on the hub takes, and otherwise runs only its text tasks.
+    write_json(out / "sentence_bert_config.json", {"modality_config": {"text": {}, "video": {}}})
