@@ -8,7 +8,7 @@ import torch
 from feint.device import inference
 from feint.errors import InputError
 from feint.negatives.batching import equal_length_batches
-from feint.progress import track
+from feint.progress import track_batches
 from feint.text_models import load_text_model
 
 MAX_TOKENS = 256
@@ -31,7 +31,7 @@ class LanguageModel:
         ]
         batches = list(equal_length_batches(list(map(len, rows))))
         scores: dict[str, float] = {}
-        for batch in track(batches, "Scoring likelihood", len(batches)):
+        for batch in track_batches(batches, "Scoring likelihood", "texts"):
             ids = torch.tensor([rows[row] for row in batch], device=self.model.device)
             with inference("Scoring likelihood", "never"):  # rival captions differ by little
                 logits = self.model(ids[:, :-1], use_cache=False).logits
@@ -64,7 +64,7 @@ class EntailmentModel:
         encoded = self.tokenizer(premises, hypotheses, truncation=True, max_length=MAX_TOKENS)
         batches = list(equal_length_batches(list(map(len, encoded["input_ids"]))))
         found = np.zeros((len(pairs), self.model.config.num_labels))
-        for batch in track(batches, "Judging entailment", len(batches)):
+        for batch in track_batches(batches, "Judging entailment", "pairs"):
             inputs = {
                 key: torch.tensor([rows[row] for row in batch], device=self.model.device)
                 for key, rows in encoded.items()

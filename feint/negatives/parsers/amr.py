@@ -18,7 +18,7 @@ from feint.imports import require_extra
 from feint.journal import Journal, cache_folder
 from feint.negatives.parsers.alignment import align
 from feint.negatives.parsing import Parse, screen
-from feint.progress import track
+from feint.progress import track_batches
 from feint.text_models import loading
 
 SENTENCE = re.compile(r"^#.*?::snt (.*?)(?: ::\w.*)?$", re.MULTILINE)
@@ -89,7 +89,7 @@ class AmrParser:
         self.journal.refresh()
         new = sorted(captions - self.journal.entries.keys(), key=lambda caption: (len(caption), caption))
         batches = list(chunked(new, CAPTIONS_PER_SAVE))
-        for batch in track(batches, "Parsing to AMR", len(batches)):
+        for batch in track_batches(batches, "Parsing to AMR", "captions"):
             model = self._model
             with inference("Parsing to AMR"):
                 graphs = model.parse_sents(batch, add_metadata=False)

@@ -7,7 +7,7 @@ from sentence_transformers import SentenceTransformer
 
 from feint.device import inference, local_device
 from feint.negatives.batching import equal_length_batches
-from feint.progress import track
+from feint.progress import track_batches
 from feint.text_models import loading, teacher_folder
 
 
@@ -28,7 +28,7 @@ class Teacher:
         embeddings = {text: self._remembered[text] for text in distinct if text in self._remembered}
         new = [text for text in distinct if text not in embeddings]
         batches = list(equal_length_batches(self.token_counts(new)))
-        for batch in track(batches, "Scoring with the teacher", len(batches)):
+        for batch in track_batches(batches, "Scoring with the teacher", "texts"):
             rows = [new[row] for row in batch]
             # Its cosines are divided by a small temperature, which would magnify the rounding of 16 bits.
             with inference("Scoring with the teacher", "never"):

@@ -51,7 +51,7 @@ class MotionModel:
     def logits(self, snippets: Snippets, paths: Sequence[Path]) -> np.ndarray:
         """(clips, streams, classes), each the mean over the clip's snippets."""
         device, rows = local_device(), []
-        for path in track(paths, "Scoring clips", len(paths)):
+        for path in track(paths, "Scoring clips", len(paths), "clips"):
             row = []
             for stream in self.streams.values():
                 views = snippets.read(path, stream.reads).to(device)
