@@ -145,6 +145,8 @@ def _suspects(table: Table, kinds: dict[str, str], videos: Sequence[str], half_k
 
 
 def _is_other(table: Table, header: str) -> bool:
+    if not header.startswith("column "):
+        return says_other_than_time(header)
     unnamed = [name for name in table.columns if re.fullmatch(r"column \d+", name)]
     is_index = unnamed == [header] and len(set(map(str, table[header]))) == len(table)  # as pandas writes it
     return is_index or says_other_than_time(header)

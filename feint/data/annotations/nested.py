@@ -53,7 +53,7 @@ def _describes_clips(table: Table, header: str, settings: TableConfig) -> bool:
 
 def exploded(table: Table, header: str) -> Table:
     """A row for each record in a column's lists. What the records say outranks what their video says."""
-    owners, records = [], []
+    owners, records = list[int](), list[dict[str, Any]]()
     for row, cell in enumerate(table.columns.pop(header)):
         if not isinstance(cell or [], list) or not all(isinstance(item, dict) for item in cell or []):
             table.faults.setdefault(row, f"{header} must be a list of objects")

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, repeat
+from itertools import chain, filterfalse, repeat
 from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Literal
@@ -146,7 +146,7 @@ def _merged(by_column: Sequence[list[list[str]]], rows: int) -> list[list[str]]:
     merged: list[list[str]] = [[]] * rows
     for column in by_column:
         pairs = zip(merged, column, strict=True)
-        merged = [[text for text in earlier if text not in later] + later for earlier, later in pairs]
+        merged = [[*filterfalse(set(later).__contains__, earlier), *later] for earlier, later in pairs]
     return merged
 
 

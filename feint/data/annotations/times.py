@@ -43,7 +43,10 @@ def kind_of(column: Sequence[Any]) -> str | None:
 
     filled = [cell for cell in some if str(cell).strip().lower() not in ("", "[]", "-", "na", "n/a", "nan")]
     tests = {"time": is_time, "pairs": is_pairs, "times": is_times}
-    counts = {kind: sum(holds(test, cell) for cell in filled) for kind, test in tests.items()}
+    counts: dict[str, int] = {}
+    for kind, test in tests.items():
+        if 2 * sum(counts.values()) <= len(filled):
+            counts[kind] = sum(holds(test, cell) for cell in filled)
     kind = max(counts, key=counts.__getitem__)
     return kind if 3 * counts[kind] >= len(filled) > 0 else None
 

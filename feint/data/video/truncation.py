@@ -27,7 +27,7 @@ def truncation(
     end = max((packet.pts or 0) + (packet.duration or 0) for packet in last) * tick
     if "mp4" in kinds:  # its count of frames is no guide, since an edit list may leave many out
         listed = stream.index_entries
-        if len(listed) and (entry := listed[len(listed) - 1]).pos + entry.size > container.size:
+        if len(listed) and (entry := listed[len(listed) - 1]).pos + entry.size > (container.size or 0) > 0:
             return f"it lists frames up to byte {entry.pos + entry.size:,}, but has {container.size:,}"
     elif "avi" in kinds:
         # FFmpeg shortens the duration of a file that is smaller than it says. A still ending has no packets.

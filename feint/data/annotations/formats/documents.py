@@ -14,8 +14,8 @@ from feint.errors import InputError
 KEY, VALUE = "JSON key", "JSON value"
 """The columns of a document that is keyed by video id. The second is for values that are not records."""
 
-_WRAPPERS = ("sentences", "annotations", "database", "data", "captions", "clips", "videos", "items")
-_WRAPPERS += ("records", "rows", "results", "samples", "examples", "segments", "events")
+_WRAPPERS = ["sentences", "annotations", "database", "data", "captions", "clips", "videos", "items"]
+_WRAPPERS += ["records", "rows", "results", "samples", "examples", "segments", "events"]
 _VISIBLE = re.compile(r"[^\s\ufeff]")
 
 
