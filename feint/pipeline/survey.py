@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from feint.config.data import PrepareConfig
-from feint.data.shards.clip_writer import stored_frames
+from feint.data.shards.clip_writer import ClipPlan, stored_frames
 from feint.data.shards.dataset import Dataset
 from feint.data.shards.foreign import FAILED_DOWNLOAD, read_tar
 from feint.data.shards.prepare import AnnotatedClips
@@ -52,7 +51,7 @@ def _of_dataset(dataset: Dataset, window: int) -> Survey:
 def _of_annotations(plan: AnnotatedClips) -> Survey:
     samples = plan.found
     spread = [sample.clip for sample in samples[:: -(-len(samples) // PROBED_CLIPS)]]
-    clip_bytes, unreadable = _probe([(plan.paths[clip.video], clip) for clip in spread], plan.settings)
+    clip_bytes, unreadable = _probe([(plan.paths[clip.video], clip) for clip in spread], plan)
     summary = f"{len(samples):,} clips with {sum(len(sample.captions) for sample in samples):,} captions"
     unreadable += [f"{entry['video']}: {entry['reason']}" for entry in plan.missing]
     caption, size = samples[0].captions[0], clip_bytes * len(samples)
@@ -71,16 +70,16 @@ def _of_tars(plan: TarClips) -> Survey:
             raise InputError(
                 f"{tars[0].location} does not start with videos and captions: KEY.mp4 and KEY.txt."
             )
-        clip_bytes, unreadable = _probe([(e.video, Clip(e.sample.clip.video)) for e in usable], plan.settings)
+        clip_bytes, unreadable = _probe([(e.video, Clip(e.sample.clip.video)) for e in usable], plan)
     each = entries[-1].offset / PROBED_CLIPS if len(entries) > PROBED_CLIPS else tars[0].size / len(entries)
     clips = round(sum(tar.size for tar in tars) / max(1, each))
     summary = f"about {clips:,} clips in {len(tars):,} tars"
     return Survey(None, clips, usable[0].sample.captions[0], summary, clip_bytes * clips, tuple(unreadable))
 
 
-def _probe(clips: list[tuple[Path | None, Clip]], settings: PrepareConfig) -> tuple[float, list[str]]:
+def _probe(clips: list[tuple[Path | None, Clip]], plan: ClipPlan) -> tuple[float, list[str]]:
     """The mean size of these clips once prepared, and why any of them cannot be."""
-    results = list(stored_frames(clips, settings))
+    results = list(stored_frames(clips, plan.settings))
     sizes = [sum(map(len, jpegs)) for jpegs in results if not isinstance(jpegs, Unreadable)]
     reasons = [
         f"{clip}: {result.reason}"
@@ -90,5 +89,6 @@ def _probe(clips: list[tuple[Path | None, Clip]], settings: PrepareConfig) -> tu
     if not sizes:
         raise InputError(
             f"None of the {len(clips)} clips that were tried can be read. The first is {reasons[0]}."
+            f"{plan.advice(reasons)}"
         )
     return sum(sizes) / len(sizes), reasons

@@ -68,6 +68,10 @@ def test_times_past_the_videos_ends_bring_the_option_for_their_unit(cli, tmp_pat
     command = ("prepare", table, "--videos", videos, "--out", tmp_path / "out", *SMALL)
     assert cli(*command, *advice(cli(*command).err)[0].split()).status == 0
     assert clips(tmp_path / "out") == [(1, 2.5, 1)]
+    checked = cli(
+        "run", "xclip-cpu", "--data.annotations", table, "--data.videos", videos, "--out", tmp_path / "run"
+    )
+    assert "--data.columns.unit ms" in checked.err
     assert "at most 1,024" in cli(*command, "--frames", 100_000_000).err
 
 
