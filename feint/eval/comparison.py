@@ -72,7 +72,7 @@ def compare_outcomes(recipes: Mapping[str, Sequence[Outcome]], starts: Sequence[
             }
             for label, runs in scored.items():
                 values = _values(runs, name, measure)
-                row = {
+                row: Figures = {
                     "mean": float(values.mean()),
                     "sd": float(values.std(ddof=1)) if len(runs) > 1 else None,
                 }

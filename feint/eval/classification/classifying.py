@@ -55,15 +55,12 @@ def classify(
     templates = known.templates if reading.templates == TEMPLATES else reading.templates
     classes = Classes(names or _default_labels(known.labels, sources), templates)
 
-    jobs = {
-        (at, number): Job(source.clips, number, False)
-        for at, source in enumerate(sources)
-        for number in range(len(source.clips.samples))
-    }
+    places = [(at, n) for at, source in enumerate(sources) for n in range(len(source.clips.samples))]
+    jobs: dict[object, Job] = {(at, n): Job(sources[at].clips, n, False) for at, n in places}
     cache = kept_features(model)
-    (encoded,) = encode_clips({"model": encoder}, dict(jobs), EvalConfig().batch_size, WHOLE, cache).values()
+    (encoded,) = encode_clips({"model": encoder}, jobs, EvalConfig().batch_size, WHOLE, cache).values()
     found, vectors, hashes, unreadable = [], [], [], []
-    for at, number in jobs:
+    for at, number in places:
         name, result = sources[at].name(number), encoded[at, number]
         if isinstance(result, Unreadable):
             note(f"Left out {printable(name)}: {result.reason}.")

@@ -4,7 +4,7 @@ import base64
 import io
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from markupsafe import Markup
@@ -81,7 +81,7 @@ def confusion_drawing(figures: Figures, ink: str = "black") -> "Drawing":
     blue = LinearSegmentedColormap.from_list("blue", ["#3b76e80d", "#3b76e8ff"])
     axes.imshow(shares, cmap=blue, vmin=0, vmax=1, interpolation="nearest")
     shown = [printable(label)[:MAX_NAME_CHARACTERS] for label in labels if len(labels) <= MAX_CLASSES_NAMED]
-    style = {"color": ink, "fontsize": 9 if len(labels) <= 60 else 6, "parse_math": False}
+    style: dict[str, Any] = {"color": ink, "fontsize": 9 if len(labels) <= 60 else 6, "parse_math": False}
     axes.set_xticks(range(len(shown)), shown, rotation=45, ha="right", rotation_mode="anchor", **style)
     axes.set_yticks(range(len(shown)), shown, **style)
     axes.set_xlabel("predicted", color=ink)

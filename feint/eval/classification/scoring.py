@@ -69,7 +69,7 @@ def figures(samples: Sequence[Sample], labels: Sequence[str], predicted: np.ndar
                 "accuracy": Bootstrap(videos[truth == number]).percent(hits[truth == number]),
                 "clips": int(sizes[number]),
             }
-            for number in np.flatnonzero(sizes)
+            for number in np.flatnonzero(sizes).tolist()
         },
         "confusion": confusion.tolist(),
     }

@@ -190,7 +190,8 @@ def _take_projection(tower: nn.Module, candidates: tuple[str, ...]) -> nn.Module
     modules, parameters = dict(tower.named_modules()), dict(tower.named_parameters())
     for name in candidates:
         if name in parameters:  # a bare (in, out) matrix
-            linear = nn.Linear(*parameters[name].shape, bias=False)
+            width, embedding = parameters[name].shape
+            linear = nn.Linear(width, embedding, bias=False)
             linear.weight = nn.Parameter(parameters[name].detach().T.contiguous())
             setattr(tower, name, None)
             return linear
@@ -256,7 +257,7 @@ class PaddedTokenizer:
 
     def normalizers(self) -> list[Any]:
         """The cleaning, for a tokenizer.json that is used without open_clip."""
-        steps = {
+        steps: dict[str, list[Any]] = {
             "canonicalize": [
                 normalizers.Replace("_", " "),
                 normalizers.Replace(Regex(r"[!-/:-@\[-`{-~]"), ""),
