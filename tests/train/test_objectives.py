@@ -73,6 +73,31 @@ def test_losses_and_gradients_match_the_formulas(name, seed, clips, captions, ne
     torch.testing.assert_close(torch.autograd.grad(ours, inputs), torch.autograd.grad(expected, inputs))
 
 
+@given(seed=st.integers(0, 10**6), clips=st.integers(2, 5), negatives=st.integers(0, 3))
+def test_the_losses_on_altered_and_on_wrong_videos_match_their_formulas(seed, clips, negatives):
+    batch, random = random_batch(seed, clips, 2, negatives), torch.Generator().manual_seed(seed)
+    marked = (torch.rand(*batch.present.shape, 2, generator=random) < 0.4) & batch.present[..., None]
+    marked[:, :, 0] = False
+    altered = torch.randn(clips, 2, 5, generator=random).double()
+    batch = batch._replace(altered=altered, true_of_altered=marked)
+    found = terms("lbl", batch, counterfactual_videos=True, wrong_video_weight=0.5, negatives_weight=2)
+
+    def chances(video, b, c, k):
+        """Of the caption and of its negative."""
+        return (batch.scale * batch.text[b, c, [0, k]] @ video).softmax(0)
+
+    flipped = [-chances(altered[b, v], b, c, k)[1].log() for b, c, k, v in marked.nonzero().tolist()]
+    asked = max(1, int(batch.present[..., 1:].any(-1).sum()))
+    even = [
+        (0.5 * (0.5 / chances(batch.video[other], b, c, k)).log()).sum()
+        for b, c, k in batch.present.nonzero().tolist()
+        for other in range(clips)
+        if k and batch.wording[b, c] not in batch.wording[other][batch.present[other, :, 0]]
+    ]
+    assert found["counterfactual_videos"].item() == pytest.approx(2 * sum(t.item() for t in flipped) / asked)
+    assert found["wrong_video"].item() == pytest.approx(0.5 * sum(t.item() for t in even) / max(1, len(even)))
+
+
 def test_one_caption_a_clip_gives_the_usual_symmetric_cross_entropy():
     batch = random_batch(0, clips=6, captions=1)._replace(wording=torch.arange(6)[:, None])
     logits = batch.scale * batch.video @ batch.text[:, 0, 0].T
