@@ -26,4 +26,4 @@ def jittered(moments: Moments, phases: Sequence[float]) -> tuple[float, ...]:
         return tuple((n + phase) / moments for n, phase in enumerate(phases))
     step = (moments[-1] - moments[0]) / (len(moments) - 1)
     inner = (at + (phase - 0.5) * step for at, phase in zip(moments[1:-1], phases, strict=False))
-    return (moments[0], *inner, moments[-1])
+    return (moments[0], *sorted(inner), moments[-1])

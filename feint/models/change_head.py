@@ -108,4 +108,5 @@ def _energy(difference: Tensor) -> Tensor:
 
 def _pooled(values: Tensor, weights: Tensor) -> Tensor:
     """The mean of (..., P, W) values under (..., P) weights; zero where all those are."""
-    return (weights[..., None, :] @ values)[..., 0, :] / (weights.sum(-1, keepdim=True) + 1e-9)
+    # Not a sum with 1e-9, which the ONNX exporter would take for zero and drop.
+    return (weights[..., None, :] @ values)[..., 0, :] / weights.sum(-1, keepdim=True).clamp(min=1e-9)

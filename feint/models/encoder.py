@@ -158,7 +158,8 @@ class VideoTextEncoder(nn.Module, ABC):
         for tower in (self.video, self.text):
             for name, parameter in tower.named_parameters():
                 if not name.startswith("head."):
-                    parameter.copy_(parameter.bfloat16())
+                    for rows in torch.atleast_1d(parameter).split(4096):  # a vocabulary can take a gigabyte
+                        rows.copy_(rows.bfloat16())
 
     def set_frames(self, count: int) -> None:
         """Sample `count` frames of each clip from now on."""

@@ -39,7 +39,7 @@ def frames(way, seed):
 
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
-    """Training shows only right and in. Left and out are known from the counterfactual clips alone."""
+    """Training shows only right and in. Left and out are only ever negatives."""
     home = tmp_path_factory.mktemp("own")
     ways = ["right", "in"] * (TRAINED // 2) + list(OPPOSITES) * 4
     rows = [{"video": f"{n}.mp4", "caption": f"it goes {way}"} for n, way in enumerate(ways)]
@@ -109,10 +109,12 @@ def test_it_learns_opposites_that_it_never_saw_and_later_work_encodes_nothing(
     assert cli("eval", tmp_path / "first/model", *asked).status == 0
     assert json.loads((tmp_path / "again.json").read_text())["rcad"]["r1"] == rcad["r1"] and not clips
 
-    shared = {"train.feature_cache": tmp_path / "first/features", "train.counterfactual_videos": "false"}
-    without = run(tmp_path / "second", **shared, **{"train.wrong_video_weight": 0})
+    without = run(
+        tmp_path / "second",
+        **{"train.feature_cache": tmp_path / "first/features", "train.video_learning_rate": 0},
+    )
     assert sum(clips) < 8  # probes of its size and of the export, and none of the 40 clips
-    assert without["r1"] < rcad["r1"]
+    assert without["r1"] < 70
 
 
 @pytest.mark.parametrize("cached", [False, True])
