@@ -1,6 +1,6 @@
 """The peak memory of a real `feint train` on B/16, with gradient caching, at a batch and at eight times it.
 
-python -m benchmarks.train_memory [--chunk 3] [--frames 8] [--steps 1]
+python -m benchmarks.train_memory [--chunk 3] [--frames 4] [--steps 1]
 """
 
 import argparse
@@ -52,7 +52,7 @@ def main(folder, chunk, frames, steps):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--chunk", type=int, default=3)
-    parser.add_argument("--frames", type=int, default=8)
+    parser.add_argument("--frames", type=int, default=4)
     parser.add_argument("--steps", type=int, default=1)
     with tempfile.TemporaryDirectory() as work:
         main(Path(work), **vars(parser.parse_args()))

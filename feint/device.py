@@ -157,6 +157,17 @@ def computing(stage: str, dtype: "torch.dtype", remedy: str = "") -> Iterator["t
             products.allow_tf32 = False
 
 
+@contextmanager
+def lent(model: "torch.nn.Module") -> Iterator["torch.device"]:
+    """Keep a model on this process's device for the block alone, so that it takes no memory there after."""
+    home = next(model.parameters()).device
+    model.to(device := local_device())
+    try:
+        yield device
+    finally:
+        model.to(home)
+
+
 def precision_name(dtype: "torch.dtype") -> str:
     return str(dtype).removeprefix("torch.").replace("float", "f" if "bfloat" in str(dtype) else "fp")
 

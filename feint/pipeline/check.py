@@ -317,7 +317,7 @@ class Checklist:
 
         for card in CARDS:
             seconds = self.sizes.seconds_on(card, self.step_count)
-            spent = f"{self.ranks * seconds / 3600:.2g} GPU hours"
+            spent = f"{_figure(self.ranks * seconds / 3600)} GPU hours"
             yield "ok", f"about {_duration(seconds)} of training on {self.ranks} × {card.name}: {spent}"
 
     def trial(self) -> Remarks:
@@ -339,7 +339,7 @@ class Checklist:
         step = found.step_seconds * sizes.own_clips / found.clips
         seconds = self.step_count * step + found.caching_seconds * sizes.clips / self.ranks
         scaled = f", scaled up to {sizes.own_clips} clips a step" * (found.clips < sizes.own_clips)
-        spent = f"{self.ranks * seconds / 3600:.2g} device hours"
+        spent = f"{_figure(self.ranks * seconds / 3600)} device hours"
         yield (
             "ok",
             f"projected: {_duration(seconds)} of training on {self.ranks} such devices{scaled}: {spent}",
@@ -380,7 +380,14 @@ class Checklist:
 
 
 def _duration(seconds: float) -> str:
-    return f"{seconds / 3600:.1f} hours" if seconds >= 3600 else f"{seconds / 60:.2g} minutes"
+    unit, length = (
+        ("hours", 3600) if seconds >= 3600 else ("minutes", 60) if seconds >= 60 else ("seconds", 1)
+    )
+    return f"{_figure(seconds / length)} {unit}"
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 10 else f"{value:.1f}" if value >= 1 else f"{value:.2f}"
 
 
 def _nearest(path: Path) -> Path:

@@ -83,8 +83,9 @@ def test_a_trial_takes_real_steps_and_leaves_nothing(inputs, tmp_path, check, op
     outcome = check("--try", "--train.objective", "lgt", "--negatives.selection", "false", *options)
     assert outcome.status == 0, outcome
     each = float(re.search(r"12 steps of 7 clips each, on 1 × the CPU in fp32: (\S+) s", outcome.out)[1])
-    minutes = float(re.search(r"projected: (\S+) minutes", outcome.out)[1])
-    assert 60 * minutes > 0.9 * each * (600 if options else 3) > 0 and "measured memory" in outcome.out
+    count, unit = re.search(r"projected: (\S+) (\w+)", outcome.out).groups()
+    seconds = float(count) * {"seconds": 1, "minutes": 60}[unit]
+    assert seconds > 0.9 * each * (600 if options else 3) > 0 and "measured memory" in outcome.out
     assert not (tmp_path / "run").exists() and sorted(inputs.rglob("*")) == before
 
 

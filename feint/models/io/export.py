@@ -1,6 +1,7 @@
 """Writing a model for use elsewhere. Nothing is kept unless it reproduces the model's embeddings."""
 
 import copy
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from feint import hub
 from feint.config.export import ExportConfig
+from feint.device import local_device
 from feint.errors import InputError
 from feint.imports import require_extra
 from feint.models.copies import sharing_copy
@@ -56,7 +58,8 @@ def export(
         _blend(model, base, settings.blend)
     size, count = model.preprocessing.size, model.preprocessing.frames
     frames = torch.randn(1, count, 3, size, size, generator=torch.Generator().manual_seed(0))
-    expected = _embeddings(model, frames)
+    device = _checking_device(settings)
+    expected = _embeddings(model, frames, device)
     if not expected.isfinite().all():
         raise InputError("The model's embeddings hold NaN or infinity. Export an earlier checkpoint.")
     with working("Exporting the model"), replacing(out, MODEL) as temporary:
@@ -70,7 +73,7 @@ def export(
         if settings.format == "onnx":
             found = onnx.embeddings(temporary, frames, model.tokenize(_PROBE_TEXTS))
         else:  # the only class that the folder can name is the model's own
-            found = _embeddings(model := load(temporary, trust=True), frames)
+            found = _embeddings(model := load(temporary, trust=True), frames, device)
         if not (distance := (found - expected).norm(dim=1).max().item()) <= TOLERANCE:
             raise InputError(
                 f"Nothing was written: the export's embeddings are {distance:.2g} away from the model's, and "
@@ -107,5 +110,14 @@ def _blend(model: VideoTextEncoder, base: VideoTextEncoder, share: float) -> Non
             tensor.lerp_(start[name].to(tensor), 1 - share)
 
 
-def _embeddings(model: VideoTextEncoder, frames: Tensor) -> Tensor:
-    return torch.cat([model.encode_frames(frames), model.encode_text(_PROBE_TEXTS)])
+def _checking_device(settings: ExportConfig) -> torch.device:
+    """ONNX is compared on the CPU, where its runtime runs. An export never depends on a GPU that works."""
+    with suppress(InputError):
+        if settings.format != "onnx":
+            return local_device()
+    return torch.device("cpu")
+
+
+def _embeddings(model: VideoTextEncoder, frames: Tensor, device: torch.device) -> Tensor:
+    model = model if device.type == "cpu" else sharing_copy(model).to(device)
+    return torch.cat([model.encode_frames(frames), model.encode_text(_PROBE_TEXTS)]).cpu()

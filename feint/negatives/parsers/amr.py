@@ -10,7 +10,7 @@ from typing import Any
 from more_itertools import chunked
 
 from feint.config.negatives import NegativesConfig
-from feint.device import card_count, free_bytes, inference, local_device
+from feint.device import card_count, compute_dtype, free_bytes, inference, local_device, precision_name
 from feint.errors import InputError
 from feint.files import digest, file_digest, read_json
 from feint.hub import tokenizer_folder
@@ -91,7 +91,8 @@ class AmrParser:
         batches = list(chunked(new, CAPTIONS_PER_SAVE))
         for batch in track_batches(batches, "Parsing to AMR", "captions"):
             model = self._model
-            with inference("Parsing to AMR"):
+            # Some of amrlib's parsers are T5s, which overflow in fp16.
+            with inference("Parsing to AMR", "gpu" if precision_name(compute_dtype()) == "bf16" else "never"):
                 graphs = model.parse_sents(batch, add_metadata=False)
             for caption, graph in zip(batch, graphs, strict=True):
                 self.journal.save(caption, graph)

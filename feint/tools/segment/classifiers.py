@@ -11,6 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 
 from feint.config.segment import SegmentConfig
+from feint.device import inference, lent
 from feint.tools.segment.pooling import UNKNOWN, Pooling, Recording
 from feint.tools.segment.windows import Windows
 
@@ -45,7 +46,8 @@ def window_features(pooling: Pooling, windows: Windows, context: int) -> Iterato
         wanted = (block[:, None] + offsets).clip(0, len(windows) - 1)
         first = wanted.min()
         tokens = windows.tokens(np.arange(first, wanted.max() + 1))
-        parts = [pooling(tokens)[wanted - first]]
+        with inference("Pooling windows", "never"), lent(pooling) as device:
+            parts = [pooling(tokens.to(device)).cpu()[wanted - first]]
         if context and tokens.shape[1] > 1:
             parts.append(tokens[block - first].diff(dim=1).abs().mean(1))
         yield torch.cat([part.flatten(1) for part in parts], 1).numpy()

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from feint.config.temporal import TemporalConfig
+from feint.device import inference, lent
 from feint.models.encoder import unit
 from feint.tools.loop import minimise
 from feint.tools.temporal.sampling import examples
@@ -55,9 +56,9 @@ class Head(nn.Module):
         hidden = self.dropout(self.hidden(whitened).relu())
         return unit(whitened + self.correction(hidden) if self.residual else hidden)
 
-    @torch.no_grad()
     def embed(self, features: Tensor) -> Tensor:
-        return self.refine(self.whiten(features))
+        with inference("Embedding frames", "never"), lent(self) as device:
+            return self.refine(self.whiten(features.to(device))).cpu()
 
 
 def context_loss(target: Tensor, context: Tensor, negatives: Tensor, settings: TemporalConfig) -> Tensor:
