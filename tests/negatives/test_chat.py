@@ -4,7 +4,8 @@ from feint.config.negatives import ChatConfig, NegativesConfig
 from feint.data.shards.dataset import Dataset
 from feint.errors import InputError
 from feint.llm import ChatClient, Reply
-from feint.negatives.candidates import from_rewrite
+from feint.negatives.candidates import Vocabulary, from_rewrite
+from feint.negatives.generators.chat import ChatGenerator
 from feint.negatives.parsers.tagger import tag
 from feint.negatives.preflight import preflight
 from tests.negatives.conftest import completion, read_lines, write_captions
@@ -79,7 +80,7 @@ def test_every_kind_is_recorded_and_a_paraphrase_is_kept_apart(cli, server, tmp_
             "**opposite**: close the box, then slide it to the right.\n"
             "action: Slide the box to the right, then open it\n"
             "order: Open the box, then slide it to the left\n"
-            "same: Push the box leftwards and open it afterwards"
+            "same: Slide the box to the left and open it afterwards"
         ),
         "squidge the bag": completion("action: shake the bag\nsame: squidge the bag"),
     }.get
@@ -92,8 +93,28 @@ def test_every_kind_is_recorded_and_a_paraphrase_is_kept_apart(cli, server, tmp_
         ("order", [], "Open the box, then slide it to the left"),
         ("action", [], "Kick the box to the left, then open it"),
     ]
-    assert box["paraphrase"] == ["Push the box leftwards and open it afterwards"]
+    assert box["paraphrase"] == ["Slide the box to the left and open it afterwards"]
     assert bag["counterfactual"] == ["shake the bag"] and "paraphrase" not in bag
+
+
+@pytest.mark.parametrize(
+    ("line", "is_kept"),
+    [
+        ("she places the cup on the rack", True),
+        ("She puts the cup on the rack.", False),
+        ("she puts the cup on the table", False),
+        ("she throws the cup on the rack", False),
+        ("she takes the cup off the rack", False),
+        ("she puts the cup on the rack, then washes it", False),
+    ],
+)
+def test_a_paraphrase_keeps_the_things_and_the_events(server, line, is_kept):
+    server.answer = lambda prompt: completion(f"same: {line}")
+    generator = ChatGenerator(
+        NegativesConfig(generator="chat", model="m", chat=ChatConfig(endpoint=server.url))
+    )
+    (proposal,) = generator.propose([tag("she puts the cup on the rack")], Vocabulary())
+    assert proposal.paraphrases == [line] * is_kept
 
 
 def test_no_refusal_or_filtered_reply_is_stored_even_without_selection(cli, server, tmp_path):
@@ -128,7 +149,7 @@ def test_a_dry_run_sends_and_writes_nothing(cli, server, tmp_path):
     source = write_captions(tmp_path / "a.jsonl", ["a dog runs", "a dog runs", "a cat sleeps", "a red car"])
     result = cli("negatives", source, "--dry-run", "--out", tmp_path / "out", *options(server, tmp_path)[:-2])
     assert result.out.startswith("3 requests") and "prompt tokens" in result.out
-    assert "up to 10 false lines.\nCaption: a dog runs" in result.out
+    assert "Caption: a dog runs\nUp to 10" in result.out
     assert not server.requests and not (tmp_path / "out").exists()
 
 

@@ -10,12 +10,13 @@ from feint.errors import InputError
 from feint.llm import FAILED, ChatClient, Messages, Reply
 from feint.negatives.candidates import Candidate, Proposal, Vocabulary, from_rewrite, slots
 from feint.negatives.generators.contrasts import recognised
+from feint.negatives.parsers.tagger import tag
 from feint.negatives.parsing import Parse
 from feint.text import lexicon as lex
 from feint.text.captions import caption_key
 
 LIST_MARK = re.compile(r"^\s*(?:\d+[.)]|[-*•])\s+")
-KIND_MARK = re.compile(r"^\W*(false|opposite|direction|order|action|same)\W*:\W*", re.IGNORECASE)
+KIND_MARK = re.compile(r"^\W*(opposite|direction|order|action|same)\W*:\W*", re.IGNORECASE)
 RANK_STEP = 0.2
 """How much less plausible each line of a reply is taken to be than the one before."""
 
@@ -78,7 +79,14 @@ def _read_reply(parse: Parse, reply: Reply) -> Proposal:
 
 
 def _is_paraphrase(parse: Parse, text: str) -> bool:
-    """Small models repeat the caption, or go on falsifying it."""
-    words, own = (set(lex.WORD.findall(side.lower())) for side in (text, parse.caption))
+    """Small models repeat the caption, or go on falsifying it. So the things and the events must stay."""
+    own, new = tag(parse.caption), tag(text)
+    if caption_key(text) == caption_key(parse.caption) or len(own.actions) != len(new.actions):
+        return False
+    for one, other in zip(own.actions, new.actions, strict=True):
+        are_listed = one.lemma in lex.synonyms() and other.lemma in lex.synonyms()
+        if are_listed and other.lemma not in lex.synonyms()[one.lemma]:
+            return False
     edit = recognised(parse, text) or from_rewrite(parse, text)
-    return words != own and bool(words & own - lex.FUNCTION_WORDS) and not (edit and edit.is_contrast)
+    same_things = {span.lemma for span in own.objects} == {span.lemma for span in new.objects}
+    return same_things and bool(new.actions) and not (edit and edit.is_contrast)
