@@ -66,8 +66,7 @@ class Benchmark:
     ) -> None:
         self.samples, self.config = samples, config or EvalConfig()
         questions = [question for sample in samples for question in sample.questions]
-        labels = {sample.clip: sample.labels[0] for sample in samples if sample.labels}
-        self.questions = QuestionSet(questions, likelihoods, labels) if questions else None
+        self.questions = QuestionSet(questions, likelihoods) if questions else None
         retrieval = any(len(sample.captions) > len(sample.questions) for sample in samples)
         self.captions = [caption for sample in samples for caption in sample.captions] if retrieval else []
         self.swaps = Swaps(samples, self.config.sensitivity_captions)

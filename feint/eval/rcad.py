@@ -13,7 +13,7 @@ from feint.eval.figures import Figures
 from feint.eval.groups import Group, commonest, recalls
 from feint.eval.ranks import rcad_ranking, rcad_ranks
 from feint.negatives.parsers.tagger import tag
-from feint.records import Clip, Question
+from feint.records import Question
 
 RECALLS = (1, 2, 3)
 OUTCOMES = (*(f"r{k}" for k in RECALLS), "mean_rank")
@@ -28,13 +28,8 @@ Likelihoods = Callable[[Sequence[str]], Mapping[str, float]]
 class QuestionSet:
     """Questions, and all that can be known about them without the model under test."""
 
-    def __init__(
-        self,
-        questions: Sequence[Question],
-        likelihoods: Likelihoods | None = None,
-        labels: Mapping[Clip, str] | None = None,
-    ) -> None:
-        self.questions, self._likelihoods, self._labels = questions, likelihoods, labels or {}
+    def __init__(self, questions: Sequence[Question], likelihoods: Likelihoods | None = None) -> None:
+        self.questions, self._likelihoods = questions, likelihoods
         self.candidates = [text for q in questions for text in (q.caption, *q.counterfactuals)]
         self.counts = np.array([1 + len(question.counterfactuals) for question in questions])
         self.videos = np.unique([video_key(q.clip.video) for q in questions], return_inverse=True)[1]
@@ -119,7 +114,7 @@ class QuestionSet:
 
     @cached_property
     def _verbs(self) -> dict[str, Group]:
-        return commonest([self._labels.get(q.clip) or tested_verb(q) for q in self.questions], self.videos)
+        return commonest([tested_verb(q) for q in self.questions], self.videos)
 
 
 def tested_verb(question: Question) -> str:

@@ -52,6 +52,10 @@ class Section(NamedTuple):
     rows: list[Row]
     is_detail: bool = False
 
+    @property
+    def has_controls(self) -> bool:
+        return any(row.control for row in self.rows)
+
 
 def sections(models: Mapping[str, Figures]) -> list[Section]:
     """The table of one test set, from its figures by model label."""

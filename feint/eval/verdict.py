@@ -180,7 +180,7 @@ def _retrieval(name: str, change: Figures, figures: Figures) -> Iterator[Finding
         elif gain.sign < 0:
             yield Finding("bad", f"{does} less often than {other}.", detail, "retrieval loss")
         else:
-            yield Finding("unclear", f"{does} neither clearly more nor less often than {other}.", detail)
+            yield Finding("unclear", f"{does}: no clear difference from {other}.", detail)
 
 
 def _paraphrases(name: str, change: Figures, figures: Figures) -> Iterator[Finding]:
@@ -238,7 +238,10 @@ def _order(name: str, figures: Figures) -> Iterator[Finding]:
     detail = (
         f"Frames in order are worth {_points(shuffled)} over shuffled ones, and {_points(single)} over one."
     )
-    if shuffled.sign > 0:
+    if shuffled.sign > 0 and single.sign > 0:
         yield Finding("good", f'"{name}" uses the order of frames.', detail)
+    elif shuffled.sign > 0:
+        headline = f'"{name}" is misled by shuffled frames, yet does not clearly do better than with one.'
+        yield Finding("unclear", headline, detail)
     else:
         yield Finding("unclear", f'There is no clear sign that "{name}" uses the order of frames.', detail)

@@ -17,7 +17,7 @@ from feint.eval.report import write_report
 from feint.eval.report.answers import Training
 from feint.eval.report.panels import Panel, write_page
 from feint.eval.results import Results
-from tests.eval.oracle import Biased, Blind, Oracle
+from tests.eval.oracle import MOVES, Biased, Blind, Oracle
 
 MARKUP = """</style></script><img src=x onerror="document.title='ran'"> {{ 7*7 }} $x_1$ &amp; é"""
 LOG = "step,loss,loss/teacher,validation/rcad_r1,rate\n0,,,25,\n1,2.5,1,,1\n2,nan,0.5,,1\n3,1.5,0.2,90,1\n"
@@ -166,6 +166,14 @@ def test_a_set_of_plain_captions_names_weak_actions_too_and_calls_for_questions(
     advice = shown(results)[2]
     assert "Write test questions" in advice and "feint review" in advice
     assert "fall (0% of 12 right)" in advice and "rise" not in advice
+
+
+def test_labelled_clips_get_their_controls_and_one_list_of_weak_classes(world, jsonl, shown, page):
+    rows = [{"video": row["video"], "label": MOVES[n % 4]} for n, row in enumerate(world.captions)]
+    results = evaluate({"before": Blind(), "after": Biased()}, {"set": open_clips(jsonl(rows), world.videos)})
+    assert "falls (0% of 12 right)" in shown(results)[2]
+    assert "wrong video" in page.locator(".bars").inner_text()
+    assert page.get_by_text("Accuracy by class").count() == 1 and not page.locator(".actions").count()
 
 
 def test_on_a_phone_nothing_is_cut_off_and_no_word_is_broken(results, shown, page, tmp_path):

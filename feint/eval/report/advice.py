@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from feint.eval.figures import Figure, Figures, look_up
+from feint.eval.groups import MIN_ACTION_VIDEOS
 from feint.eval.report.answers import Answer, Sets, Training
 from feint.eval.report.charts import Curve
 from feint.eval.verdict import MIN_VIDEOS, main_task
@@ -16,6 +17,11 @@ FEW_STEPS = 100
 SOLVED = 90
 """Percent. Above this, a score leaves too little to gain for costly advice."""
 NAMED_ACTIONS = 3
+_ACTIONS = [
+    ("classification", "by_class", "accuracy", "clips"),
+    ("rcad", "verbs", "r1", "questions"),
+    ("sensitivity", "verbs", "r1", "questions"),
+]
 
 
 class Step(NamedTuple):
@@ -33,20 +39,17 @@ class Action(NamedTuple):
 
 
 def weakest_first(models: Mapping[str, Figures]) -> list[Action]:
-    """By the last model's score: on the questions or, in a set with none, against swapped actions."""
+    """By the last model's score: on classes, else on the questions, else against swapped actions."""
     *_, last = models
-    task = "rcad" if "rcad" in models[last] else "sensitivity"
+    task, group, score, count = next((keys for keys in _ACTIONS if keys[0] in models[last]), _ACTIONS[-1])
     actions = [
         Action(
-            verb,
-            own["questions"],
-            {
-                label: found
-                for label in models
-                if (found := look_up(models[label], task, "verbs", verb, "r1"))
-            },
+            name,
+            own[count],
+            {label: found for label in models if (found := look_up(models[label], task, group, name, score))},
         )
-        for verb, own in models[last].get(task, {}).get("verbs", {}).items()
+        for name, own in models[last].get(task, {}).get(group, {}).items()
+        if own[count] >= MIN_ACTION_VIDEOS
     ]
     return sorted(actions, key=lambda action: (action.scores[last].value, -action.questions))
 
