@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/negatives_quality.py captions.jsonl OUT
 
-Selection was developed on fold 0 and the first 120 clips of fold 1, so these are its last 100.
+Selection was developed on fold 0, and these are the last 100 clips of fold 1.
 Unfiltered negatives do not depend on other captions, so every fourth of those clips is enough for them.
 """
 
@@ -29,4 +29,5 @@ if __name__ == "__main__":
         )
         dataset = prepare(captions, None, out / label)
         corpus = write_corpus(dataset, NegativesConfig(selection=label == "default"))
-        main(["audit", str(dataset), f"--corpus={corpus}", f"--pairs={pairs}", f"--json={out / label}.json"])
+        options = [f"--corpus={corpus}", f"--pairs={pairs}", "--judged=100", f"--json={out / label}.json"]
+        main(["audit", str(dataset), *options])

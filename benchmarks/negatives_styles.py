@@ -2,12 +2,13 @@
 
 Usage: python benchmarks/negatives_styles.py DATA
 
-DATA holds epic/narrations.csv, epic/verb_classes.csv, droid/captions.jsonl and droid/opposites.jsonl.
+DATA holds epic/, droid/ and styles/. For each file of styles/ it prints 30 negatives, to be read and counted.
 """
 
 import ast
 import csv
 import json
+import random
 import sys
 from pathlib import Path
 
@@ -76,8 +77,20 @@ def droid_figures(folder):
     }
 
 
+def print_sample(name, captions, negatives):
+    pairs = [(caption, each) for caption, listed in zip(captions, negatives, strict=True) for each in listed]
+    print(f"{name}: {len(pairs)} negatives for {sum(map(bool, negatives))} of {len(captions)} captions")
+    for caption, each in random.Random(2027).sample(pairs, min(30, len(pairs))):
+        before, after = caption[: each.start], caption[each.end :]
+        new = each.text[each.start : len(each.text) - len(after)]
+        print(f"  {before[-70:]}[{caption[each.start : each.end]} > {new}]{after[:70]}", flush=True)
+
+
 if __name__ == "__main__":
     data = Path(sys.argv[1])
+    for path in sorted((data / "styles").glob("*.jsonl")):
+        captions = [json.loads(line)["caption"] for line in path.read_text().splitlines()]
+        print_sample(path.stem, captions, swaps(captions, **EVERYTHING))
     print("DROID", droid_figures(data / "droid"), flush=True)
     rows = read_csv(data / "epic/narrations.csv")
     narrations = [row["narration"] for row in rows]

@@ -182,9 +182,19 @@ def head(noun_phrase: str) -> str:
 
 
 def is_adverbial(word: str) -> bool:
-    return word in ("asleep", "home", "outdoors", "indoors", "fast", "deep") or (
-        bool(lex.readings(word, "RB")) and not lex.readings(word, "NN")
-    )
+    return word in (
+        "asleep",
+        "first",
+        "last",
+        "wide",
+        "low",
+        "high",
+        "home",
+        "outdoors",
+        "indoors",
+        "fast",
+        "deep",
+    ) or (bool(lex.readings(word, "RB")) and not lex.readings(word, "NN"))
 
 
 def _before(words: Sequence[str], word: str) -> Sequence[str]:

@@ -57,7 +57,7 @@ FUNCTION_WORDS = (
 
 VAGUE_VERBS = word_set(
     "appear attempt be become begin call cause come contain continue depict display do end engage enjoy "
-    "feature find get go happen have include involve keep know learn let like look love mean miss name need "
+    "feature find get go happen have include involve keep know learn let like look love mean name need "
     "regard relate remain remember see seem show showcase start stay think try use want wear wonder"
 )
 """Verbs that are true of almost any clip or name nothing visible, so they make no negative."""

@@ -75,6 +75,7 @@ def test_no_contrast_where_it_could_be_true_or_is_no_english(caption):
         ("a man opens the door while a dog runs", None),
         ("a man walks to the left", None),
         ("Push the box to the left", None),
+        ("The keeper rolls it out to the left back", None),
         ("Pretending to pick a bottle up", None),
         ("the door is closed", None),
         ("a woman is sitting down", None),

@@ -15,21 +15,38 @@ TRUST = 2.0
 
 
 def other_actions(
-    caption: str, clause: Clause, vocabulary: Vocabulary, score: Callable[[str], float]
+    caption: str, clause: Clause, vocabulary: Vocabulary, score: Callable[[str], float], has_contrast: bool
 ) -> list[Candidate]:
-    """`score` is a language model's log-probability of a verb in the place of the clause's."""
+    """`score` is a language model's log-probability of a verb in the place of the clause's.
+
+    Args:
+        has_contrast: The caption has a surer negative, so a guess must be better to be worth its risk.
+    """
     if activities := _other_activities(caption, clause):
         return activities
     scores = _attested(clause, vocabulary, score)
     ceiling = NATURAL - TRUST if len(scores) > 1 else math.inf  # the corpus knows its things best
     is_passive = clause.action.form == "VBN"
-    for name, trust in _listed(clause).items():
+    # The tables know nothing of the tool: one cuts with scissors, and does not eat with them.
+    has_tool = clause.has_object and any(phrase.preposition == "with" for phrase in clause.phrases)
+    is_reported = caption[clause.end :].split()[:1] in (["that"], ["to"])
+    for name, listed_trust in _listed(clause).items():
+        trust = min(listed_trust, 0) - 1 if has_tool else listed_trust
         verb, _, preposition = name.partition(" ")
         # The mask has no room for a preposition, so the table vouches for those.
         value = (NATURAL if preposition else score(verb)) + TRUST * trust
-        if value >= POSSIBLE - TRUST * (trust >= 0) and verb != clause.verb:
-            scores.setdefault((verb, preposition), min(value, ceiling))
-    if clause.subject and clause.object and clause.pattern == "with an object" and not is_passive:
+        if (
+            value >= POSSIBLE - TRUST * (trust >= 0)
+            and verb != clause.verb
+            and not (preposition and is_reported)
+        ):
+            scores.setdefault((verb, preposition), min(value - TRUST * has_contrast, ceiling))
+    if (
+        clause.subject
+        and clause.object
+        and clause.pattern == "with an object"
+        and not (is_passive or has_tool)
+    ):
         # Where the corpus's people talk or sing, they could do so about anything in place of handling it.
         for verb in sorted({"talk", "sing"}.intersection(vocabulary.get("action", ()))):
             if verb == "sing" or clause.verb not in VAGUE_VERBS | GENERAL_VERBS:

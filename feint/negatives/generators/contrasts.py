@@ -27,11 +27,13 @@ MOTIONS = SAME_BACKWARDS | word_set(
     "ski steer step sweep swerve swim swipe throw travel veer walk wipe"
 )
 TURNS = word_set("turn veer swerve steer")
-HANDLINGS = word_set("take put pick get grab drop give place set lay rest stick slip load")
+HANDLINGS = word_set(
+    "take put pick get grab drop give place set lay rest stick slip load pass hand throw toss catch"
+)
 IDIOMS = word_set(
     "picture photo photograph selfie shot bite sip drink seat look shower bath walk break turn step ride nap "
     "part place care time breath lead test tour trip note order question interview call hit swing "
-    "video effort show light attention stage field fire"
+    "video effort show light attention stage field fire rebound"
 )
 """What is taken or put in name only."""
 _IN_TIME = re.compile(r"\b(?:then|before|after|until|again|first|finally|twice|back)\b", re.IGNORECASE)
@@ -132,7 +134,7 @@ def _undone(clause: Clause) -> Clause | None:
         kept = [phrase for phrase in opposite.phrases if phrase in clause.phrases]
         is_switch = clause.verb in ("turn", "switch")  # "the second from the left" goes nowhere
         return None if any(map(_is_path, kept)) and not is_switch else opposite
-    if clause.verb in SAME_BACKWARDS and (turned := _turned_round(clause)):
+    if clause.verb in SAME_BACKWARDS and not clause.particle and (turned := _turned_round(clause)):
         return (
             None
             if any(_is_path(phrase) and phrase in clause.phrases for phrase in turned.phrases)
@@ -182,15 +184,15 @@ def _is_literal(clause: Clause) -> bool:
             clause.verb in ("open", "close") and head(clause.object) in ("credit", "scene", "ceremony")
         )
     is_command = clause.action.form == "VB" and not clause.subject  # "put in dishwasher"
-    has_thing = clause.object or is_command or clause.action.form == "VBN"
-    return bool(has_thing) and head(clause.object) not in IDIOMS
+    has_thing = clause.has_object or is_command
+    return has_thing and head(clause.object) not in IDIOMS
 
 
 def _turned_round(clause: Clause) -> Clause | None:
     """The same motion in the other direction."""
     if clause.verb not in MOTIONS or re.search(r"\b(and|or)$", " ".join(p.noun for p in clause.phrases[:1])):
         return None  # "up and down" has no direction
-    if _BOTH_SIDES.search(clause.text() or ""):
+    if _BOTH_SIDES.search(clause.text() or "") or (clause.verb == "pull" and not clause.object):  # "pulls up"
         return None
     phrases = list(clause.phrases)
     for at, (source, goal) in enumerate(pairwise(phrases)):

@@ -63,7 +63,7 @@ class MaskGenerator:
         for row, (parse, edits) in enumerate(zip(parses, contrary, strict=True)):
             doubted = [edit for edit in edits if _needs_model(parse, edit, vocabulary)]
             found[row] = [edit for edit in edits if edit not in doubted]
-            for blank in self._blanks(row, parse, doubted, vocabulary):
+            for blank in self._blanks(row, parse, doubted, vocabulary, bool(edits)):
                 blanks[blank.text].append(blank)
         groups = list(blanks.values())
         for batch, logits in self.model.logits(list(blanks)):
@@ -77,7 +77,7 @@ class MaskGenerator:
         return found
 
     def _blanks(
-        self, row: int, parse: Parse, doubted: Sequence[Candidate], vocabulary: Vocabulary
+        self, row: int, parse: Parse, doubted: Sequence[Candidate], vocabulary: Vocabulary, has_contrast: bool
     ) -> Iterator[Blank]:
         caption = parse.caption
         for edit in doubted:
@@ -88,7 +88,7 @@ class MaskGenerator:
             start, action = clause.start, clause.action
             without_particle = replace(clause, particle="").text("x")
             text = f"{caption[:start]}{without_particle}{caption[clause.end :]}"
-            fill = partial(_actions, caption, clause, vocabulary)
+            fill = partial(_actions, caption, clause, vocabulary, has_contrast)
             yield Blank(self._in_sentence(text, start, start + 1, action), row, "action", action.form, fill)
         for span in slots(parse, "object") if "object" in self.settings.quotas else ():
             fill = partial(_objects, caption, span, 2 * self.settings.count)
@@ -187,12 +187,17 @@ def _if_possible(edit: Candidate, table: WordTable, scores: np.ndarray) -> list[
 
 
 def _actions(
-    caption: str, clause: Clause, vocabulary: Vocabulary, table: WordTable, scores: np.ndarray
+    caption: str,
+    clause: Clause,
+    vocabulary: Vocabulary,
+    has_contrast: bool,
+    table: WordTable,
+    scores: np.ndarray,
 ) -> list[Candidate]:
     def score(verb: str) -> float:
         return float(scores[table.position[verb]]) if verb in table.position else -math.inf
 
-    return other_actions(caption, clause, vocabulary, score)
+    return other_actions(caption, clause, vocabulary, score, has_contrast)
 
 
 def _objects(caption: str, span: Span, most: int, table: WordTable, scores: np.ndarray) -> list[Candidate]:
