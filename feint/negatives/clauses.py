@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import pairwise
 from typing import NamedTuple
 
 from feint.negatives.parsing import Parse, Span
@@ -34,6 +33,7 @@ PATHS = lex.word_set("into onto from off to toward towards") | {
     *("out of", "off of", "away from", "closer to", "farther from", "further from", "from under")
 }
 """Prepositions that say where something goes or comes from, and not where it is."""
+AND_THEN = re.compile(r"(?:[\s,]|and\b|then\b)+", re.IGNORECASE)
 PRONOUNS = lex.word_set("it them him her")
 
 
@@ -51,7 +51,7 @@ class Clause:
     action: Span
     end: int
     subject: str
-    """The last noun before the verb, in dictionary form."""
+    """The last noun before the verb, or before the first of several, in dictionary form."""
     verb: str
     particle: str
     object: str
@@ -68,8 +68,10 @@ class Clause:
     @property
     def has_object(self) -> bool:
         """A passive's subject is its object, and "walks slowly" has none."""
+        if self.action.form == "VBN" or not lex.DETERMINERS.isdisjoint(self.object.lower().split()[:1]):
+            return True
         thing = head(self.object)
-        return self.action.form == "VBN" or not (thing in ("", "left", "right") or is_adverbial(thing))
+        return not (thing in ("", "left", "right") or is_adverbial(thing))
 
     @property
     def name(self) -> str:
@@ -121,7 +123,10 @@ def in_capitals_of(model: str, text: str) -> str:
 def clauses(parse: Parse) -> tuple[Clause, ...]:
     limits = [span.start for span in parse.actions[1:]] + [len(parse.caption)]
     found = [_clause(parse, span, limit) for span, limit in zip(parse.actions, limits, strict=False)]
-    for at, (before, clause) in enumerate(pairwise(found), start=1):
+    for at in range(1, len(found)):
+        before, clause = found[at - 1 : at + 1]
+        if AND_THEN.fullmatch(parse.caption, before.end, clause.start):
+            found[at] = clause = replace(clause, subject=before.subject)
         if clause.name == "put on" and before.verb in (
             "take",
             "pick",

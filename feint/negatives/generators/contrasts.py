@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from feint.negatives.candidates import Candidate, as_edit, editable_clauses
-from feint.negatives.clauses import PATHS, PRONOUNS, Clause, Phrase, clauses, head, in_capitals_of
+from feint.negatives.clauses import AND_THEN, PATHS, PRONOUNS, Clause, Phrase, clauses, head, in_capitals_of
 from feint.negatives.parsing import Parse
 from feint.records import EditKind, Playback
 from feint.text import lexicon as lex
@@ -38,7 +38,6 @@ IDIOMS = word_set(
 """What is taken or put in name only."""
 _IN_TIME = re.compile(r"\b(?:then|before|after|until|again|first|finally|twice|back)\b", re.IGNORECASE)
 _BOTH_SIDES = re.compile(r"\b(left|right) (and|or) (to )?(the )?(left|right)\b", re.IGNORECASE)
-_AND_THEN = re.compile(r"(?:[\s,]|and\b|then\b)+", re.IGNORECASE)
 _NOT_A_SIDE = word_set("way time amount answer thing choice decision moment place one size now angle")
 
 
@@ -264,7 +263,7 @@ def _reordered(parse: Parse, editable: Sequence[Clause]) -> Iterator[Contrast]:
 def _in_a_row(caption: str, events: Sequence[Clause]) -> bool:
     """Whether one subject does these, joined by nothing but "and", "then" and commas."""
     return all(
-        _AND_THEN.fullmatch(caption, one.end, other.start) and one.action.form == other.action.form
+        AND_THEN.fullmatch(caption, one.end, other.start) and one.action.form == other.action.form
         for one, other in pairwise(events)
     )
 
