@@ -5,7 +5,7 @@ Batches are laid out before they are dealt to ranks, so each vector is the same 
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -79,58 +79,19 @@ def _encode_together(
     folder: Path | None,
 ) -> dict[str, Encoded]:
     """One model, or several that share the decoding and all the layers below their heads."""
-    first = next(iter(models.values()))
-    preprocessing, dtype = first.preprocessing, compute_dtype(first.half_precision)
-    cache = ClipFeatures(folder, first, dtype) if folder and isinstance(first, TwoTowers) else None
+    first, *_ = group = list(models.values())
     by_views = map_reduce(jobs, lambda key: jobs[key].views)
     batches = _dealt([batch for keys in by_views.values() for batch in chunked(keys, batch_size)], part)
-    mine = {key: jobs[key] for batch in batches for key in batch}
-    contents = {
-        key: cache and job.clips.content(job.number, preprocessing.moments) for key, job in mine.items()
-    }
-    missing = {
-        key: cache.missing(contents[key], job.views) if cache and contents[key] else job.views
-        for key, job in mine.items()
-    }
-    decoded = _frames((job for key, job in mine.items() if missing[key]), preprocessing)
-
-    def features(keys: list[object], frames: Mapping[object, Any]) -> dict[object, Mapping[View, Tensor]]:
-        fresh: dict[object, dict[View, Tensor]] = {}
-        for views, group in map_reduce(frames, missing.__getitem__).items():
-            pixels = preprocessing.prepare((frames[key] for key in group), first.device)
-            fresh |= zip(group, clip_trunks(first, pixels, views, dtype), strict=True)
-        for key, by_view in fresh.items():
-            if cache and contents[key] and next(iter(by_view.values())).nbytes <= MAX_KEPT_CLIP_BYTES:
-                with suppress(InputError):  # a full or read-only disk costs only time
-                    cache.put(contents[key], by_view)
-        return {
-            key: fresh.get(key, {})
-            | {
-                view: cache.get(contents[key], view).to(first.device)
-                for view in mine[key].views
-                if cache and view not in missing[key]
-            }
-            for key in keys
-        }
-
+    trunk = _SharedTrunk(first, {key: jobs[key] for batch in batches for key in batch}, folder)
+    decoded = _frames((job for key, job in trunk.jobs.items() if trunk.missing[key]), first.preprocessing)
     encoded: dict[object, Any] = {}
-    with _ready(list(models.values()), "Encoding clips"), cast_once(first, dtype):
+    with _ready(group, "Encoding clips"), cast_once(first, trunk.dtype):
         for batch in track_batches(batches, f"Encoding clips ({', '.join(models)})", "clips"):
-            frames = dict(zip(filter(missing.get, batch), decoded, strict=False))
-            encoded |= {key: frames.pop(key) for key in list(frames) if isinstance(frames[key], Unreadable)}
-            if not (keys := [key for key in batch if key not in encoded]):
-                continue
-            views = mine[batch[0]].views
-            if isinstance(first, TwoTowers):
-                found = features(keys, frames)
-                below = [torch.stack([found[key][view] for key in keys]) for view in views]
-                vectors = torch.stack([_through_head(model, below) for model in models.values()])
-            else:
-                orders = [frame_order(view, preprocessing.frames) for view in views]
-                vectors = first.encode_orders(preprocessing.prepare(frames.values(), first.device), orders)[
-                    None
-                ]
-            encoded |= zip(keys, as_array(vectors).transpose(2, 0, 1, 3), strict=True)
+            frames = dict(zip(filter(trunk.missing.get, batch), decoded, strict=False))
+            encoded |= {key: found for key, found in frames.items() if isinstance(found, Unreadable)}
+            for keys in chunked([key for key in batch if key not in encoded], first.clips_per_batch):
+                vectors = _embedded(group, trunk, {key: frames.get(key) for key in keys})
+                encoded |= zip(keys, as_array(vectors).transpose(2, 0, 1, 3), strict=True)
     encoded = merged(encoded, part)
     return {
         label: {key: found if isinstance(found, Unreadable) else found[at] for key, found in encoded.items()}
@@ -138,10 +99,46 @@ def _encode_together(
     }
 
 
-def _through_head(model: VideoTextEncoder, below: Sequence[Tensor]) -> Tensor:
-    """(views, clips, D), unit length. A head is cheap, and its close scores deserve more than 16 bits."""
-    with autocast(model.device, torch.float32):
-        return unit(torch.stack([model.video_top(features) for features in below]))
+class _SharedTrunk:
+    """What lies below a model's video head for some jobs: read from the cache, or computed and kept there."""
+
+    def __init__(self, model: VideoTextEncoder, jobs: Mapping[object, Job], folder: Path | None) -> None:
+        self.model, self.jobs, self.dtype = model, jobs, compute_dtype(model.half_precision)
+        self.missing = {key: job.views for key, job in jobs.items()}
+        self._contents: dict[object, object] = {}
+        if folder and isinstance(model, TwoTowers):
+            self._cache = ClipFeatures(folder, model, self.dtype)
+            for key, job in jobs.items():
+                if content := job.clips.content(job.number, model.preprocessing.moments):
+                    self._contents[key], self.missing[key] = content, self._cache.missing(content, job.views)
+
+    def features(self, frames: Mapping[object, Any], views: Sequence[View]) -> list[Tensor]:
+        """For each view, the (clips, ...) features. A clip with nothing `missing` needs no frames."""
+        found: dict[object, dict[View, Tensor]] = {key: {} for key in frames}
+        for missing, keys in map_reduce(filter(self.missing.get, frames), self.missing.__getitem__).items():
+            pixels = self.model.preprocessing.prepare((frames[key] for key in keys), self.model.device)
+            for key, fresh in zip(keys, clip_trunks(self.model, pixels, missing, self.dtype), strict=True):
+                found[key] = fresh
+                if key in self._contents and fresh[missing[0]].nbytes <= MAX_KEPT_CLIP_BYTES:
+                    with suppress(InputError):  # a full or read-only disk costs only time
+                        self._cache.put(self._contents[key], fresh)
+        for key, view in product(frames, views):
+            if view not in found[key]:
+                found[key][view] = self._cache.get(self._contents[key], view).to(self.model.device)
+        return [torch.stack([found[key][view] for key in frames]) for view in views]
+
+
+def _embedded(
+    models: Sequence[VideoTextEncoder], trunk: _SharedTrunk, frames: Mapping[object, Any]
+) -> Tensor:
+    """(models, views, clips, D), unit length, for clips that have the same views."""
+    first, views = models[0], trunk.jobs[next(iter(frames))].views
+    if not isinstance(first, TwoTowers):
+        orders = [frame_order(view, first.preprocessing.frames) for view in views]
+        return first.encode_orders(first.preprocessing.prepare(frames.values(), first.device), orders)[None]
+    below = trunk.features(frames, views)
+    with autocast(first.device, torch.float32):  # close scores deserve more than 16 bits
+        return unit(torch.stack([torch.stack([model.video_top(x) for x in below]) for model in models]))
 
 
 def _trunk(model: VideoTextEncoder) -> object:
@@ -173,10 +170,9 @@ def encode_texts(
             batch = [spelling[key] for key in keys]
             if isinstance(model, TwoTowers):
                 below = torch.stack(stored.get(batch) if stored else text_trunks(model, batch, dtype))
+                tokens = model.tokenize(batch).to(model.device)
                 with autocast(model.device, torch.float32):
-                    vectors = unit(
-                        model.text_top(below.to(model.device), model.tokenize(batch).to(model.device))
-                    )
+                    vectors = unit(model.text_top(below.to(model.device), tokens))
             else:
                 vectors = model.encode_text(batch)
             encoded |= zip(keys, as_array(vectors), strict=True)

@@ -58,7 +58,7 @@ def inputs(tmp_path_factory):
         marks = ("reversed", "mirrored") if way == "right" else ("reversed",)
         opposite = Negative(f"it goes {OPPOSITES[way]}", 8, 10, "opposite", "mask", 0.9, true_when=marks)
         negatives.append([[opposite, Negative("it stays", 3, 10, "action", "mask", 0.7)]])
-    writer.write(0, negatives, {})
+    writer.write(0, negatives, {"captions": TRAINED, "captions with negatives": TRAINED})
     writer.finish()
     return home
 
