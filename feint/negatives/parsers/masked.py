@@ -59,8 +59,8 @@ class MaskedTagger:
         for batch, logits in model.logits(list(probes)):
             scores = logits.log_softmax(dim=1).cpu()
             leads = (scores[:, verbs].logsumexp(dim=1) - scores[:, nouns].logsumexp(dim=1)).tolist()
-            for text, row, lead in zip(batch, scores, leads, strict=True):
-                for at, sign, word in groups[text]:
+            for probe, row, lead in zip(batch, scores, leads, strict=True):
+                for at, sign, word in groups[probe]:
                     odds[at] += lead if word is None else sign * float(row[word])
         return odds
 
