@@ -17,3 +17,6 @@ train:
   logit_scale: 50
   epochs: 12
   min_steps: 100
+  # With a few classes the head soon learns each clip by heart, while the classes' vectors have far to move.
+  label_video_factor: 0.1
+  label_text_factor: 5

@@ -48,6 +48,10 @@ class TrainConfig:
     """Another peak rate for the video tower."""
     text_learning_rate: float | None = None
     """Another peak rate for the text tower."""
+    label_video_factor: float = 1.0
+    """On clips with class labels, what learning_rate is multiplied by for a video tower without its own."""
+    label_text_factor: float = 1.0
+    """The same for the text tower."""
     warmup: float = 0.1
     """The share of the steps over which the rate rises."""
     weight_decay: float = 0.2
@@ -133,6 +137,7 @@ class TrainConfig:
             "epochs",
         )
         require_at_least(0, self, "learning_rate", "video_learning_rate", "text_learning_rate")
+        require_at_least(0, self, "label_video_factor", "label_text_factor")
         require_at_least(0, self, "video_layers", "text_layers", "feature_cache_gb")
         require_at_least(1e-6, self, "teacher_temperature")
         require_share(self, "warmup", "patch_dropout")

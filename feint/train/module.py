@@ -108,6 +108,10 @@ class Finetuning(lightning.LightningModule):
     def configure_optimizers(self) -> Any:
         settings = self.settings
         towers = {"video": settings.video_learning_rate, "text": settings.text_learning_rate}
+        if self.plan.batcher.examples.dataset.labels:
+            factors = {"video": settings.label_video_factor, "text": settings.label_text_factor}
+            unset = (tower for tower, rate in towers.items() if rate is None)
+            towers |= {tower: factors[tower] * settings.learning_rate for tower in unset}
         own_rates = {
             parameter: rate
             for tower, rate in towers.items()

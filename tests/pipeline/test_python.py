@@ -47,11 +47,31 @@ def test_negatives_equal_the_commands(cli, tmp_path):
     assert any(found) and feint.make_negatives([]) == []
 
 
-def test_a_run_on_class_folders_remembers_them_and_reports_what_classify_gives(fresh, cli):
+def sort_into_classes():
     for number, video in enumerate(sorted(Path("clips").rglob("*.mp4"))):
         target = Path("train" if number < 9 else "test", ["sit_down", "StandUp", "<i>"][number % 3])
         target.mkdir(parents=True, exist_ok=True)
         shutil.copy(video, target)
+
+
+def test_the_label_factors_scale_the_towers_rates_only_on_labelled_clips(fresh):
+    def first_moves(out, data):
+        """AdamW's first step moves a weight by the rate."""
+        train = {"max_steps": 1, "weight_decay": 0, "label_video_factor": 0.1, "label_text_factor": 5}
+        feint.run("r.yaml", {"out": out, "data": data | {"validation": 0}, "train": train})
+        start, trained = feint.load("start").state_dict(), feint.load(out).state_dict()
+        moves = {name: (trained[name] - start[name]).abs().max().item() for name in start}
+        return [
+            max(move for name, move in moves.items() if name.startswith(tower)) for tower in ("video", "text")
+        ]
+
+    sort_into_classes()
+    assert first_moves("a", {"annotations": "train", "videos": None}) == pytest.approx([1e-4, 5e-3], rel=0.02)
+    assert first_moves("b", {}) == pytest.approx([1e-3, 1e-3], rel=0.02)
+
+
+def test_a_run_on_class_folders_remembers_them_and_reports_what_classify_gives(fresh, cli):
+    sort_into_classes()
     data = {"annotations": "train", "videos": None, "test.new": "test", "templates": ["they {}", "to {}"]}
     scored = feint.run("r.yaml", {"data": data})["new"]
     assert feint.load("run").classes.templates == ("they {}", "to {}")
