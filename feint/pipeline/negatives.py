@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 def review_negatives(run: Run, progress: Progress | None) -> None:
     """Show what is about to be learnt from, and stop if it is too little. A run that has begun goes on."""
-    if found := _overview(run, progress):
+    # A corpus that was written by other means has no counts to judge by.
+    if (found := _overview(run, progress)) and found.counts:
         note(f"Negatives: {found}")
         if not progress:
             found.require_enough(run.recipe.train.objective)
