@@ -99,4 +99,5 @@ def test_a_run_whose_backbone_learns_trains_none(again):
 def test_scores_on_the_validation_clips_say_that_they_chose_the_checkpoint(fresh):
     assert fresh().status == 0
     assert "chose the checkpoint" in Path("run/model/README.md").read_text()
-    assert "Test on other videos" in Path("run/report.html").read_text()
+    report = Path("run/report.html").read_text()
+    assert "Test on other videos" in report and "Add videos to the test set" not in report

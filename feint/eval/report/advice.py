@@ -108,6 +108,8 @@ def _testing(sets: Sets, topics: set[str], unsettled: set[str], training: Traini
             "feint review test.csv --videos VIDEOS",
         )
     for name, own in last.items():
+        if own["protocol"].get("chose_checkpoint"):  # no test set, which the first step has said
+            continue
         videos, task = own["protocol"]["videos"], main_task(own)
         figure = look_up(own, "difference", task, "r1") or look_up(own, task, "r1")
         assert figure
