@@ -48,9 +48,10 @@ def other_actions(
         and not (is_passive or has_tool)
     ):
         # Where the corpus's people talk or sing, they could do so about anything in place of handling it.
+        is_physical = clause.verb not in VAGUE_VERBS | GENERAL_VERBS and not clause.phrases
         for verb in sorted({"talk", "sing"}.intersection(vocabulary.get("action", ()))):
-            if verb == "sing" or clause.verb not in VAGUE_VERBS | GENERAL_VERBS:
-                scores.setdefault((verb, "about"), NATURAL - TRUST / 2)
+            if verb == "sing" or is_physical:
+                scores.setdefault((verb, "about"), POSSIBLE if verb == "sing" else NATURAL - TRUST / 2)
     found = []
     for (verb, particle), value in scores.items():
         if words := replace(clause, verb=verb, particle=particle).text():

@@ -283,6 +283,8 @@ class _Reader:
             return not after.nominal or before.verbs[self.forms[left]] in LINKING_VERBS
         if before.text in lex.PREPOSITIONS and before.text not in ("by", "after", "before", "about", "for"):
             return not after.nominal and word.common_verb
+        if self.has_verb and before.nominal and after.nominal and before.text not in ANIMATE:
+            return self._decide(at, True)  # "a steel cooking pot"
         return True
 
     def _is_passive(self, at: int, left: int) -> bool:
@@ -333,7 +335,12 @@ class _Reader:
         if form in ("VBD", "VBN"):
             if "VB" in word.verbs or word.noun:  # "cut", "shot", "saw"
                 return self._takes_object(at) or (not self.has_verb and before.text in ANIMATE)
-            return not after.nominal or not (self.has_verb or before.adjective)
+            if not after.nominal:
+                return True
+            has_other_verb = any(
+                later.text in lex.BE or "VBG" in later.verbs for later in self.words[at + 2 :]
+            )
+            return not (self.has_verb or before.adjective) and self._decide(at, not has_other_verb)
         if not word.noun and not word.adjective:
             return True
         if after.text in lex.BE or after.text in lex.HAVE or after.text == "of":

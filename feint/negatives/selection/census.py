@@ -49,8 +49,10 @@ class Census(Vocabulary):
     def __init__(self, parses: Sequence[Parse], kinds: Iterable[Kind] = ("action",)) -> None:
         self.words = Counter(word for parse in parses for word in WORD.findall(parse.caption.lower()))
         self.too_general: set[str] = set()
+        self.shares: dict[str, float] = {}
         for kind in kinds:
             lemmas = Counter(span.lemma for parse in parses for span in slots(parse, kind))
+            self.shares |= {lemma: count / lemmas.total() for lemma, count in lemmas.items()}
             if kind == "action":
                 # A general verb is safe only in a corpus that is about it, as kitchens are about "put".
                 enough = max(5, MAIN_VERB_SHARE * lemmas.total())
