@@ -1,3 +1,5 @@
+from itertools import chain
+
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -47,11 +49,26 @@ def test_word_counts_are_at_chance_on_captions_that_the_limit_was_not_fitted_on(
     assert frequency_wins([offer.candidates[:5] for offer in unseen]) > 0.7
 
 
+def test_no_word_is_false_far_more_often_than_it_is_true():
+    census, offers = corpus(1000, 0)
+    favourite = VERBS[-1]
+    scored = [
+        [c._replace(score=-1.0) if c.lemma == favourite else c for c in each.candidates] for each in offers
+    ]
+    offers = [
+        Offer(each.caption, sorted(found, key=lambda c: -c.score))
+        for each, found in zip(offers, scored, strict=True)
+    ]
+    chosen = [c.lemma for c in chain.from_iterable(map(Balance(census, offers, quota=3).choose, offers))]
+    assert np.mean([c.lemma == favourite for offer in offers for c in offer.candidates[:3]]) > 0.25
+    assert chosen.count(favourite) / len(chosen) < 3 * SHARES[-1]
+
+
 def test_a_contrast_is_never_thinned():
     census, offers = corpus(500, 0)
     balance = Balance(census, offers, quota=5)
-    caption, candidates = next(offer for offer in offers if offer.candidates[0].slot.lemma == VERBS[0])
-    assert len(balance.choose(Offer(caption, candidates))) < 5
+    caption, candidates = offers[0].caption, [each._replace(score=-9.0) for each in offers[0].candidates]
+    assert len(balance.choose(Offer(caption, candidates))) == 1
     opposites = [candidate._replace(kind="opposite") for candidate in candidates]
     assert balance.choose(Offer(caption, opposites)) == opposites[:5]
 
