@@ -42,6 +42,7 @@ ROWS: dict[str, dict[str, str]] = {
     RECIPE: {},
     "no change head": {"train.video_learning_rate": "0"},
     "no counterfactual videos": {"train.counterfactual_videos": "false"},
+    "no centring": {"train.centre_videos": "false"},
     "no wrong-video loss": {"train.wrong_video_weight": "0"},
     "centre crop, frames from the middles": {"train.fit": "crop", "train.sampling": "middles"},
 }

@@ -13,6 +13,7 @@ train:
   bf16_weights: true
   text_layers: head
   counterfactual_videos: true
+  centre_videos: true
   wrong_video_weight: 1
   logit_scale: 50
   epochs: 12

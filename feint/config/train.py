@@ -25,6 +25,8 @@ class TrainConfig:
     """The weight of the loss on negatives, beside the in-batch loss."""
     counterfactual_videos: bool = False
     """Also train on a clip reversed or mirrored, where that makes one of its negatives true."""
+    centre_videos: bool = False
+    """Score captions' negatives against a clip minus the batch's mean, so that wording earns nothing."""
     wrong_video_weight: float = 0.0
     """The weight of a loss that holds a caption and its negatives even on other clips."""
     teacher_temperature: float = 0.05

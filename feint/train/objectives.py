@@ -63,12 +63,13 @@ class HardLabels(Objective):
     """lbl: also rank each caption above its own negatives, all of which count as wholly false."""
 
     def __call__(self, batch: Embeddings) -> dict[str, Tensor]:
-        logits = batch.scale * torch.einsum("bd,bckd->bck", batch.video, batch.text)
+        own = centred(batch) if self.settings.centre_videos else batch
+        logits = batch.scale * torch.einsum("bd,bckd->bck", own.video, batch.text)
         divergence = candidate_loss(logits, self.targets(batch), batch.present)
         weight = self.settings.negatives_weight
         terms = {"in_batch": in_batch_loss(batch), "negatives": weight * divergence}
         if self.settings.counterfactual_videos:
-            terms["counterfactual_videos"] = weight * counterfactual_video_loss(batch)
+            terms["counterfactual_videos"] = weight * counterfactual_video_loss(own)
         if self.settings.wrong_video_weight:
             terms["wrong_video"] = self.settings.wrong_video_weight * wrong_video_loss(batch)
         return terms
@@ -86,6 +87,14 @@ class SoftLabels(HardLabels):
     def targets(self, batch: Embeddings) -> Tensor:
         logits = batch.similarity / self.settings.teacher_temperature
         return logits.masked_fill(~batch.present, EXCLUDED).softmax(-1)
+
+
+def centred(batch: Embeddings) -> Embeddings:
+    """Without the batch's mean clip. What a text scores with every clip alike then counts for nothing."""
+    mean = batch.video.mean(0)
+    return batch._replace(
+        video=batch.video - mean, altered=None if batch.altered is None else batch.altered - mean
+    )
 
 
 def candidate_loss(logits: Tensor, targets: Tensor, present: Tensor) -> Tensor:

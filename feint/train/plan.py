@@ -1,7 +1,7 @@
 """Everything about a run that is settled before its first step."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -50,7 +50,8 @@ def step_count(settings: TrainConfig, clips: int) -> int:
 def make_plan(recipe: Recipe, encoder: VideoTextEncoder, inputs: TrainingInputs | None = None) -> Plan:
     """`encoder` is the starting model, with its layers already frozen."""
     settings, dataset = recipe.train, Dataset(recipe.dataset)
-    objective = make_objective(settings)
+    # How common a class is says something true, unlike how a negative is worded.
+    objective = make_objective(replace(settings, centre_videos=False) if dataset.labels else settings)
     inputs = inputs or training_inputs(recipe)
     corpus, splits = inputs.corpus, inputs.splits
     for shards in {None, corpus}:

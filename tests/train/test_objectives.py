@@ -98,6 +98,20 @@ def test_the_losses_on_altered_and_on_wrong_videos_match_their_formulas(seed, cl
     assert found["wrong_video"].item() == pytest.approx(0.5 * sum(t.item() for t in even) / max(1, len(even)))
 
 
+def test_with_centred_videos_a_liking_that_shows_on_every_clip_earns_nothing():
+    batch = random_batch(3)
+    marked = batch.present[..., None].repeat(1, 1, 1, 2) & (torch.arange(4) == 1)[:, None]
+    batch = batch._replace(altered=-batch.video[:, None].repeat(1, 2, 1), true_of_altered=marked)
+    liking = batch.text[:, :, 0].sum((0, 1))
+    biased = batch._replace(video=batch.video + liking, altered=batch.altered + liking)
+    for centre in (True, False):
+        plain, shifted = (
+            terms("lbl", b, centre_videos=centre, counterfactual_videos=True) for b in (batch, biased)
+        )
+        for name in ("negatives", "counterfactual_videos"):
+            assert torch.isclose(plain[name], shifted[name]) == centre
+
+
 def test_one_caption_a_clip_gives_the_usual_symmetric_cross_entropy():
     batch = random_batch(0, clips=6, captions=1)._replace(wording=torch.arange(6)[:, None])
     logits = batch.scale * batch.video @ batch.text[:, 0, 0].T
