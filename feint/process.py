@@ -27,10 +27,11 @@ def tune_process() -> None:
 def shorten_spinning() -> None:
     """By default an idle thread spins for milliseconds, on a core that a busy machine needs for another.
 
-    This much still bridges the gap between two operations. OpenMP reads it when torch is imported.
+    A few microseconds still spare threads that end an operation together their sleep.
+    OpenMP reads it when torch is imported.
     """
     if not os.environ.keys() & {"OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME"}:
-        os.environ.update(GOMP_SPINCOUNT="3000", KMP_BLOCKTIME="0")
+        os.environ.update(GOMP_SPINCOUNT="300", KMP_BLOCKTIME="0")
 
 
 def peak_host_bytes() -> int:

@@ -59,7 +59,7 @@ def test_a_refusal_of_memory_names_the_remedy():
         torch.ones(2, 3) @ torch.ones(2, 3)
 
 
-@pytest.mark.parametrize(("own", "spins"), [({}, "3000"), ({"OMP_WAIT_POLICY": "passive"}, "None")])
+@pytest.mark.parametrize(("own", "spins"), [({}, "300"), ({"OMP_WAIT_POLICY": "passive"}, "None")])
 def test_the_command_shortens_openmps_spinning_unless_the_user_has_chosen(own, spins):
     code = "import os, feint.process as p; p.tune_process(); print(os.environ.get('GOMP_SPINCOUNT'))"
     environment = {
