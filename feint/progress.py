@@ -18,6 +18,7 @@ LOG_EVERY_SECONDS = 30.0
 def note(message: str) -> None:
     # One write, so that lines from several threads or ranks do not run into each other.
     print(f"{message}\n", end="", file=sys.stderr, flush=True)
+    _log.noted_at = time.monotonic()
 
 
 @cache
@@ -68,7 +69,7 @@ class _Log:
 
     def __init__(self) -> None:
         self.steps: list[_Step] = []
-        self.logged_at = 0.0
+        self.logged_at = self.noted_at = 0.0
 
     @contextmanager
     def during(self, step: _Step) -> Iterator[None]:
@@ -83,8 +84,10 @@ class _Log:
     def write_if_due(self) -> None:
         if time.monotonic() - self.logged_at < LOG_EVERY_SECONDS or not (steps := list(self.steps)):
             return
-        self.logged_at = time.monotonic()
         counted = [step for step in steps if step.total is not None]
+        if not counted and time.monotonic() - self.noted_at < LOG_EVERY_SECONDS:
+            return  # with no count to give, a line is needed only to break a silence
+        self.logged_at = time.monotonic()
         if not (counted and sys.stderr.isatty()):  # else a bar is on show
             note("; ".join(map(str, dict.fromkeys([*counted[:1], steps[-1]]))))
 

@@ -201,7 +201,8 @@ class PretrainedTokenizer:
         from transformers import AutoTokenizer
 
         try:
-            backend = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+            # Unless told, transformers takes a large vocabulary in a feint folder for Mistral's, and warns.
+            backend = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, fix_mistral_regex=False)
         except Exception as error:  # each tokenizer library raises its own
             raise InputError(f"{folder} has no usable tokenizer ({error}). Copy the model again.") from error
         # Without its files, transformers makes a tokenizer that knows only the special tokens.
