@@ -74,7 +74,7 @@ class _Log:
     @contextmanager
     def during(self, step: _Step) -> Iterator[None]:
         if not self.steps:
-            self.logged_at = time.monotonic()
+            self.logged_at = self.noted_at = time.monotonic()
         self.steps.append(step)
         try:
             yield
