@@ -70,7 +70,8 @@ class Finetuning(lightning.LightningModule):
         # The cap lets gradients through, or a scale that once passed it could never come back.
         log_scale = self.encoder.log_scale.float().reshape(())
         scale = (log_scale - (log_scale - MAX_LOG_SCALE).relu().detach()).exp()
-        return Embeddings(*[gather(p, clips) for p in parts], scale, *[gather(p, clips) for p in altered])
+        fields = [*(gather(part, clips) for part in parts), scale, *(gather(part, clips) for part in altered)]
+        return Embeddings(*fields)
 
     def _encode_chunks(self, encoder: VideoTextEncoder, batch: Batch) -> list[tuple[Tensor, Tensor]]:
         if len(batch.chunks) == 1 or not torch.is_grad_enabled():

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file
 
 import feint
 from feint.config.recipe import load_recipe
@@ -17,8 +18,10 @@ from feint.models.backbones.clip import ClipTower
 from feint.models.io import folder
 from feint.negatives.corpus import corpus_name, identity
 from feint.records import Negative
+from feint.train.checkpoint.folder import Checkpoints
 from feint.train.data.examples import Examples
 from feint.train.data.feature_cache import fill_caches
+from feint.train.fit import train
 from feint.train.plan import make_plan, step_count
 from feint.train.weights import make_trainable
 from tests.tiny import tiny_source
@@ -135,6 +138,17 @@ def test_a_clip_is_altered_only_where_a_negative_becomes_true(inputs, tmp_path, 
         assert torch.equal(video[1], video[0].flip(0)) and torch.equal(video[2], video[0].flip(-1))
     for plain in (replace(examples, counterfactual_videos=False), replace(examples, corpus=None)):
         assert len(replace(plan.batcher, examples=plain).batch(numbers, 1, 0).chunks[0].video) == 2
+
+
+@pytest.mark.slow
+def test_two_ranks_in_chunks_learn_what_one_does_from_a_cache_that_they_fill(inputs, tmp_path, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "disabled")
+    weights = []
+    for name, more in {"one": {}, "two": {"train.devices": 2, "train.chunk_size": 5}}.items():
+        settings = {"train.max_steps": 2, "train.accelerator": "cpu", "train.precision": "fp32"} | more
+        train(recipe_for(inputs, tmp_path / name, **settings))
+        weights.append(load_file(Checkpoints(tmp_path / name).kept() / "first_moment.safetensors"))
+    torch.testing.assert_close(*weights, atol=1e-4, rtol=1e-2)
 
 
 def test_paraphrases_take_turns_with_their_caption(inputs, tmp_path, monkeypatch):

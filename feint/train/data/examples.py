@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -68,7 +68,7 @@ class Examples:
     def candidates(self, number: int) -> list[Candidates]:
         """One for each of the clip's captions."""
         sample = self.dataset.sample(number)
-        nothing: list[list] = [[] for _ in sample.captions]  # type: ignore[type-arg]
+        nothing: list[list[Any]] = [[] for _ in sample.captions]
         negatives = self.dataset.negatives(number, self.corpus) if self.corpus else nothing
         paraphrases = self.dataset.paraphrases(number, self.corpus) if self.corpus else nothing
         classes = sorted(map(label_words, sample.labels), key=len, reverse=True)
