@@ -1,5 +1,6 @@
 """A run: where its files are, who may write them, how far it has come and what is up to date."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -18,7 +19,7 @@ from feint.data.annotations.labels import with_class_questions
 from feint.data.annotations.reader import group_by_clip
 from feint.data.clips import Clips, DatasetClips, FolderClips, open_test_sets
 from feint.data.identity import among, identity_row
-from feint.data.shards.clip_writer import ClipPlan, ClipWriter, OtherDatasetError
+from feint.data.shards.clip_writer import DATASET, ClipPlan, ClipWriter, OtherDatasetError
 from feint.data.shards.dataset import SPLIT_CODES, Dataset
 from feint.data.shards.prepare import AnnotatedClips, plan_clips
 from feint.data.shards.store import open_store
@@ -26,7 +27,7 @@ from feint.errors import InputError
 from feint.files import PARTIAL_SUFFIX, digest, read_json, remove, write_json, write_text
 from feint.fingerprints import content_digest, model_digest
 from feint.outputs import Kind, check_output
-from feint.train.checkpoint.folder import REPLACEMENT, Checkpoints, Progress
+from feint.train.checkpoint.folder import BASELINE, REPLACEMENT, TRAINED_ON, Checkpoints, Progress
 from feint.train.checkpoint.resume import TrainingInputs, other_clips, resumable_progress, training_inputs
 
 if TYPE_CHECKING:
@@ -40,6 +41,12 @@ RUN = Kind(
     members="|".join([*RESULTS, "versions.json"]),
     shares_folder=True,
 )
+_MEMBERS = {
+    "checkpoints": rf"start|step-\d+|{TRAINED_ON}|{BASELINE}",
+    "logs": r"metrics\.csv|resamples\.safetensors|wandb",
+    "dataset": rf"{DATASET.members}|\.(clips|negatives-[\w-]+)\.work",
+}
+"""By folder of a run, the names that feint writes there. All else is the user's, and may be an input."""
 CLAIM_SECONDS = 2
 """Long enough for a command that has just been killed to let go."""
 
@@ -271,10 +278,22 @@ def _finish_replacing(home: Path) -> None:
     if not whole.is_dir():
         return
     if (whole / RESOLVED_RECIPE).exists():
-        for name in RESULTS:
-            remove(home / name)
+        for name in [*RESULTS, *["dataset"] * (whole / "dataset").exists()]:
+            _clear(home / name)
         (whole / RESOLVED_RECIPE).replace(home / RESOLVED_RECIPE)
     for entry in whole.iterdir():
-        remove(home / entry.name)
-        entry.rename(home / entry.name)
-    whole.rmdir()
+        is_shared = entry.name in _MEMBERS and (home / entry.name).is_dir()
+        for source in entry.iterdir() if is_shared else [entry]:
+            remove(target := home / source.relative_to(whole))
+            source.rename(target)
+    remove(whole)
+
+
+def _clear(result: Path) -> None:
+    """Delete one of a run's results, but for what its user keeps in the same folder."""
+    if result.name not in _MEMBERS or result.is_symlink() or not result.is_dir():
+        remove(result)
+        return
+    for entry in result.iterdir():
+        if re.fullmatch(_MEMBERS[result.name], entry.name):
+            remove(entry)

@@ -20,7 +20,7 @@ from feint.device import release
 from feint.distributed import from_first, in_step, is_first, is_joined, own_part
 from feint.errors import InputError
 from feint.eval.verdict import AFTER, BEFORE, WITHOUT_NEGATIVES
-from feint.files import read_json, write_json
+from feint.files import atomic, read_json, write_json
 from feint.fingerprints import model_digest
 from feint.pipeline.baseline import baseline_model, finished_checkpoint
 from feint.pipeline.export import export_checkpoint
@@ -146,7 +146,9 @@ def export_run(run: Run) -> Models:
 
     if run.is_replacement and (old := run.home / "model").is_dir() and not run.model.exists():
         # For what its user added to the folder and the card, which an export keeps.
-        shutil.copytree(old, run.model, symlinks=True, ignore=shutil.ignore_patterns("model.safetensors"))
+        weights = {str(old): ["model.safetensors"]}
+        with atomic(run.model) as copy:
+            shutil.copytree(old, copy, symlinks=True, ignore=lambda folder, _: weights.get(str(folder), []))
     start = starting_model(checkpoint, run.recipe.trust_model)
     model = export_checkpoint(checkpoint, start, run.model, ExportConfig())
     run.record("export", fingerprint, [run.model])

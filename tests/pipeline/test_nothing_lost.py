@@ -126,6 +126,19 @@ def test_a_users_additions_to_the_model_folder_stay(finished):
         assert Path("run/model/LICENSE").read_text() == "mine"
 
 
+def test_an_overwrite_keeps_inputs_and_other_files_in_the_runs_folders(finished):
+    videos = shutil.move("clips", "run/dataset/videos")
+    mine = ["run/logs/job.out", "run/checkpoints/notes.txt", shutil.copytree("start", "run/model/earlier")]
+    for name in mine[:2]:
+        Path(name).write_text("mine")
+    before = contents(videos, *mine)
+    edit_caption()
+    assert finished("--data.videos", videos, "--train.max_steps", 1, "--overwrite").status == 0
+    assert contents(videos, *mine) == before
+    assert [path.name for path in Path("run/checkpoints").glob("step-*")] == ["step-000001"]
+    assert finished("--data.videos", videos, "--train.max_steps", 1).err.count("is up to date") == 2
+
+
 def test_only_what_decides_the_model_reaches_its_card(fresh, tmp_path):
     secret = shutil.copytree("start", tmp_path / "c++/private/start")
     options = ["--cluster.setup", "export KEY=hunter2", "--cluster.account", "acme", "--model", secret]
