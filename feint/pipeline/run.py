@@ -24,6 +24,7 @@ from feint.data.shards.dataset import SPLIT_CODES, Dataset
 from feint.data.shards.prepare import AnnotatedClips, plan_clips
 from feint.data.shards.store import open_store
 from feint.errors import InputError
+from feint.eval.comparison import RESAMPLES
 from feint.files import PARTIAL_SUFFIX, digest, read_json, remove, write_json, write_text
 from feint.fingerprints import content_digest, model_digest
 from feint.outputs import Kind, check_output
@@ -110,6 +111,11 @@ class Run:
     @property
     def report(self) -> Path:
         return self.out / "report.html"
+
+    @property
+    def scores(self) -> list[Path]:
+        """All that an evaluation writes, but for the card's table."""
+        return [self.metrics, self.report, self.out / RESAMPLES]
 
     @property
     def progress(self) -> Progress | None:

@@ -19,6 +19,7 @@ from feint.data.shards.store import open_store
 from feint.device import release
 from feint.distributed import from_first, in_step, is_first, is_joined, own_part
 from feint.errors import InputError
+from feint.eval.comparison import write_resamples
 from feint.eval.verdict import AFTER, BEFORE, WITHOUT_NEGATIVES
 from feint.files import atomic, read_json, write_json
 from feint.fingerprints import model_digest
@@ -178,11 +179,10 @@ def eval_fingerprint(run: Run, sets: Mapping[str, Clips]) -> object:
 
 def evaluate_run(run: Run, models: Models | None = None) -> Figures:
     """Score the exported model beside the starting one. Ranks share the work; the first gets figures."""
-    outputs = [run.metrics, run.report]
 
     def to_do() -> tuple[dict[str, Clips], object, bool]:
         fingerprint = eval_fingerprint(run, sets := scored_sets(run))
-        return sets, fingerprint, run.is_current("eval", fingerprint, outputs)
+        return sets, fingerprint, run.is_current("eval", fingerprint, run.scores)
 
     sets, fingerprint, is_current = from_first(to_do)
     if not is_current:
@@ -192,7 +192,7 @@ def evaluate_run(run: Run, models: Models | None = None) -> Figures:
     if is_current:
         note(f"Skipping eval: {run.metrics} is up to date.")
     else:
-        run.record("eval", fingerprint, outputs)
+        run.record("eval", fingerprint, run.scores)
     if not sets:
         note(
             "The model is not scored, since there is no test set and too few videos to hold any out. "
@@ -210,7 +210,6 @@ def evaluate_run(run: Run, models: Models | None = None) -> Figures:
 
 
 def _evaluate(run: Run, models: Models, sets: Mapping[str, Clips]) -> None:
-    from feint.eval.comparison import write_resamples
     from feint.models.io.card import write_scores
     from feint.pipeline.report import write_run_report
 

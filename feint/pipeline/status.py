@@ -91,8 +91,4 @@ def _eval(run: Run) -> str:
     if not ((progress := run.progress) and progress.finished and run.metrics.exists()):
         return TO_DO
     fingerprint = stages.eval_fingerprint(run, stages.scored_sets(run))
-    return (
-        f"done: {run.report}"
-        if run.is_current("eval", fingerprint, [run.metrics, run.report])
-        else "out of date"
-    )
+    return f"done: {run.report}" if run.is_current("eval", fingerprint, run.scores) else "out of date"

@@ -29,6 +29,7 @@ def test_a_project_can_be_moved_with_its_starting_model(finished, tmp_path, monk
         ("run/model/README.md", Path.unlink),
         ("run/model/provenance.json", cut_short),
         ("run/metrics.json", lambda path: path.write_text("")),
+        ("run/logs/resamples.safetensors", cut_short),
         ("run/dataset/manifest.json", cut_short),
         ("run/dataset/manifest.json", lambda path: path.write_text('{"format_version": 1}')),
         ("run/dataset/clips-000000.tar", flip_bytes),
