@@ -232,12 +232,29 @@ class Run:
         ):
             self.abandon()
         self.overwrite = False
-        write_text(self.out / RESOLVED_RECIPE, self.asked.yaml())
+        if not self.progress or self.dataset_is_current:  # or else its clips may yet prove to be others
+            self._record_recipe()
         write_json(self.out / "versions.json", dict(sorted((d.name, d.version) for d in distributions())))
         if self.is_replacement:
             if self.recipe.data.dataset is None:
                 Path(self.recipe.dataset).mkdir(exist_ok=True)
             _move_cache(self.home, self.out)
+
+    def accept_dataset(self) -> None:
+        """Once it has been written. A run with checkpoints takes only the clips that it was started on."""
+        self.dataset_is_current = True
+        if not self.progress:
+            return
+        try:
+            _ = self.inputs
+        except InputError:
+            if self.recipe.data.dataset is None:  # it would stand in the way of the right one
+                _clear(Path(self.recipe.dataset))
+            raise
+        self._record_recipe()
+
+    def _record_recipe(self) -> None:
+        write_text(self.out / RESOLVED_RECIPE, self.asked.yaml())
 
     def abandon(self) -> None:
         """Give up a replacement."""

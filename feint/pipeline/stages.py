@@ -46,7 +46,7 @@ def prepare_clips(run: Run, part: Part = WHOLE) -> None:
     if run.clip_plan and not run.dataset_is_current:
         is_own = run.asked.data.dataset is None
         if ClipWriter(Path(run.recipe.dataset), run.clip_plan).complete(part, overwrite=is_own):
-            run.dataset_is_current = True
+            run.accept_dataset()
 
 
 def has_negatives(run: Run, corpus: str) -> bool:

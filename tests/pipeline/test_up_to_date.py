@@ -104,6 +104,16 @@ def test_a_finished_run_refuses_other_training_ids(fresh):
     assert fresh("--data.dataset", "ds", "--data.train_ids", shutil.copy("a.jsonl", "c.jsonl")).status == 0
 
 
+def test_a_run_without_its_dataset_refuses_other_clips_and_then_takes_its_own(finished):
+    shutil.rmtree("run/dataset")
+    write_rows("fewer.jsonl", read_rows("train.jsonl")[1:])
+    recorded = contents("run/recipe.resolved.yaml")
+    assert "other clips" in finished("--data.annotations", "fewer.jsonl").err
+    assert contents("run/recipe.resolved.yaml") == recorded
+    assert finished().err.count("is up to date") == 2
+    assert str(Path.cwd()) in Path("run/recipe.resolved.yaml").read_text()
+
+
 def test_a_run_keeps_to_its_negatives(project, tmp_path, cli):
     train = ["train", project / "recipe.yaml", "--out", tmp_path / "run", "--train.max_steps", 1]
     assert cli(*train).status == 0
