@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from feint.config.export import ExportConfig
 from feint.models.classes import Classes
+from feint.pipeline.run import recorded_section
 from feint.progress import note
 from feint.train.checkpoint.folder import PROGRESS, Checkpoints, Progress
 
@@ -19,7 +20,8 @@ def find_checkpoint(source: str) -> Path | None:
         return path
     for run in (path, path.parent) if path.name == "checkpoints" else (path,):
         if Checkpoints(run).folder.is_dir():
-            return Checkpoints(run).kept()
+            # It may have changed since the last checkpoint was written.
+            return Checkpoints(run).kept(recorded_section(run, "train").get("keep"))
     return None
 
 

@@ -156,9 +156,8 @@ class Run:
             return "other" if isinstance(error, OtherDatasetError) else "damaged"
 
     def _made_its_dataset(self) -> bool:
-        with suppress(OSError, yaml.YAMLError, LookupError, TypeError):
-            return yaml.safe_load((self.home / RESOLVED_RECIPE).read_bytes())["data"]["dataset"] is None
-        return bool(Checkpoints(self.home).all())
+        data = recorded_section(self.home, "data")
+        return data["dataset"] is None if "dataset" in data else bool(Checkpoints(self.home).all())
 
     @cached_property
     def named_test_sets(self) -> dict[str, Clips]:
@@ -283,6 +282,13 @@ class Run:
         with suppress(InputError, OSError, TypeError, ValueError):
             return dict(read_json(self.out / STAGES))
         return {}
+
+
+def recorded_section(run: Path, name: str) -> dict[str, Any]:
+    """Of the recipe that a run was last started with; empty if that cannot be read."""
+    with suppress(OSError, yaml.YAMLError, LookupError, TypeError, ValueError):
+        return dict(yaml.safe_load((run / RESOLVED_RECIPE).read_bytes())[name])
+    return {}
 
 
 def _stage_record(fingerprint: object, outputs: Sequence[Path]) -> dict[str, Any]:

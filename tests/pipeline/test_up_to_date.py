@@ -7,6 +7,8 @@ import pytest
 from feint import fingerprints
 from feint.data.annotations import reader
 from feint.models.io import loading
+from feint.pipeline.export import find_checkpoint
+from feint.train.checkpoint.folder import Progress
 from tests.pipeline.tiny_project import contents, cut_short, flip_bytes, metrics, read_rows, write_rows
 from tests.tiny import tiny_folder
 
@@ -60,6 +62,16 @@ def test_a_damaged_dataset_that_is_an_input_is_named_and_can_be_overwritten(fres
     refused = fresh("--data.dataset", "ds", "--data.annotations", "null")
     assert refused.status == 2 and file in refused.err
     assert cli(*prepare, "--overwrite").status == 0 and contents("ds") == before
+
+
+def test_exporting_a_run_takes_the_checkpoint_that_it_now_keeps(finished):
+    last = Path("run/checkpoints/step-000002")
+    progress = Progress.read(last)
+    progress.validation["1"] = {"validation/score": 1e9}
+    progress.write(last)
+    assert find_checkpoint("run").name == "step-000001"
+    assert finished("--train.keep", "last").status == 0
+    assert find_checkpoint("run") == last
 
 
 def test_a_damaged_checkpoint_is_named(finished):
