@@ -8,7 +8,7 @@ from feint.device import using
 from feint.distributed import from_first, in_step, is_first, joined
 from feint.errors import InputError
 from feint.pipeline import stages
-from feint.pipeline.baseline import train_baseline
+from feint.pipeline.baseline import baseline_of, finished_checkpoint, train_baseline
 from feint.pipeline.run import Run
 from feint.pipeline.slurm.submit import refuse_second_submission, submit_jobs, tried_scripts
 from feint.pipeline.workflow import started
@@ -22,7 +22,9 @@ def submit_run(recipe: Recipe, overwrite: bool = False) -> dict[str, str]:
     with started(run, here=False):
         refuse_second_submission(recipe)  # again, now that no other command can be submitting
         if (progress := run.progress) and progress.finished:
-            done = ["negatives", "train", *["prepare"] * run.dataset_is_current]
+            done = ["negatives", *["prepare"] * run.dataset_is_current]
+            if not baseline_of(run) or finished_checkpoint(run):  # the same job trains it
+                done.append("train")
             scripts = {stage: script for stage, script in scripts.items() if stage not in done}
         return submit_jobs(recipe, scripts)
 

@@ -11,6 +11,8 @@ from safetensors.torch import load
 from torch.testing import assert_close
 
 from feint.cli import main
+from feint.config.recipe import load_recipe
+from feint.pipeline import jobs
 from feint.train.checkpoint.folder import WEIGHTS, Checkpoints, Progress
 from tests.pipeline.tiny_project import contents, flip_bytes, metrics
 
@@ -89,6 +91,17 @@ def test_a_damaged_or_stopped_baseline_is_trained_again_and_the_run_is_not(again
     assert "Continuing from step 2" in again().err
     assert_close(weights(BASELINE), expected)
     assert contents(*Checkpoints(Path("run")).all()) == own
+
+
+def test_a_finished_run_is_submitted_for_training_only_if_it_lacks_its_baseline(again, monkeypatch):
+    monkeypatch.setattr(jobs, "tried_scripts", lambda _: dict.fromkeys(["negatives", "train", "eval"], ""))
+    monkeypatch.setattr(jobs, "submit_jobs", lambda _, scripts: scripts)
+    recipe = load_recipe(
+        "r.yaml", {key[2:]: value for key, value in zip(OPTIONS[::2], OPTIONS[1::2], strict=True)}
+    )
+    assert list(jobs.submit_run(recipe)) == ["eval"]
+    shutil.rmtree(BASELINE)
+    assert list(jobs.submit_run(recipe)) == ["train", "eval"]
 
 
 def test_a_run_whose_backbone_learns_trains_none(again):
