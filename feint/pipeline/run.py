@@ -85,6 +85,8 @@ class Run:
             return self.is_job and beside.out.is_dir()
         with suppress(InputError):
             training_inputs(beside, self.named_test_sets)
+            if self.is_job and (videos := self.asked.data.videos) and not videos.exists():
+                return True  # only the nodes that prepare the clips need have them
             return self._dataset_state(beside) != "other"
         return False
 

@@ -9,10 +9,11 @@ import pytest
 import torch
 
 import feint
+from feint.config.recipe import load_recipe
 from feint.errors import InputError
 from feint.files import atomic
+from feint.pipeline import jobs, stages
 from feint.pipeline import run as run_module
-from feint.pipeline import stages
 from tests.pipeline.tiny_project import contents, cut_short, edit_caption, metrics
 
 
@@ -46,6 +47,17 @@ def test_an_overwrite_that_fails_leaves_the_old_run(finished, monkeypatch, stage
     assert contents("run/model", "run/checkpoints", "run/dataset", "run/metrics.json") == before
     # Once it has a checkpoint, the replacement goes on like any run.
     assert finished().status == (0 if stage in ("export_run", "_evaluate") else 2)
+
+
+def test_jobs_finish_a_replacement_on_nodes_without_the_videos(finished):
+    edit_caption()
+    recipe, old = load_recipe("r.yaml"), contents("run/model/model.safetensors")
+    run_module.Run(recipe, overwrite=True).begin()
+    jobs.run_stage(recipe, "prepare")
+    shutil.rmtree("clips")
+    for stage in ("train", "export", "eval"):
+        jobs.run_stage(recipe, stage)
+    assert not Path("run/.replacement").exists() and contents(*old) != old
 
 
 def test_an_overwrite_with_a_mistake_changes_nothing(finished):
