@@ -28,8 +28,8 @@ from feint.data.rendered import random_scenes
 from feint.models.backbones import internvideo
 from feint.models.io.folder import save
 from feint.models.io.loading import load
-from feint.pipeline.check import findings
 from feint.pipeline.demo import model_of_words
+from feint.pipeline.findings import findings
 from feint.train.fit import train
 from feint.train.weights import make_trainable, trained_tensors
 

@@ -16,7 +16,7 @@ def check(recipe: str, *, try_: bool = False, **overrides: str) -> None:
         try_: Also take a few real steps on this machine's device, and print what they measure.
     """
     loaded = load_recipe(recipe, overrides)
-    from feint.pipeline.check import findings
+    from feint.pipeline.findings import findings
 
     problems = []
     for finding in findings(loaded, try_):
