@@ -8,7 +8,7 @@ from torch.testing import assert_close
 import feint
 from feint import InputError
 from feint.config.train import TrainConfig
-from feint.models.io import reference
+from feint.models.io import folder, reference
 from feint.train.weights import as_configured
 from tests.tiny import tiny_source
 
@@ -40,6 +40,16 @@ def test_it_holds_no_weights_and_stays_the_same_model_when_the_hub_moves_on(publ
     shutil.rmtree(first)
     with pytest.raises(InputError, match=f"hf download me/tiny --revision {first.name}"):
         feint.load(tmp_path / "start")
+
+
+def test_layers_that_learned_after_rounding_are_not_rounded_again(publish, tmp_path):
+    snapshot = publish(0)
+    tuned = as_configured(feint.load("me/tiny"), settings := TrainConfig(bf16_weights=True))
+    tuned.text.layers[-1].mlp.up.weight.data += 1e-5
+    folder.save(tuned, snapshot)
+    reference.save(as_configured(feint.load("me/tiny"), settings), "me/tiny", tmp_path / "start")
+    assert not (tmp_path / "start/model.safetensors").exists()
+    assert_close(feint.load(tmp_path / "start").state_dict(), tuned.state_dict(), atol=0, rtol=0)
 
 
 def test_a_local_model_is_copied_since_its_owner_may_change_it(tmp_path):

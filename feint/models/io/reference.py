@@ -40,7 +40,7 @@ def read(path: Path, config: dict[str, Any], load: Callable[[Path], VideoTextEnc
     model = load(snapshot)
     if config[CHANGE_HEAD]:
         use_change_head(model)
-    if config["bf16"]:
+    if config["bf16"] and not model.bf16:  # a published model may have learned since it was rounded
         model.round_to_bf16()
     folder.read_companions(model, path)
     return model
