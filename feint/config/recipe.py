@@ -159,6 +159,6 @@ def path_settings() -> dict[str, bool]:
 
 def unwrapped(model: str) -> tuple[str, str]:
     """A model's prefixes, such as `flow:`, and the name or path that follows them."""
-    prefixes = re.match(r"(flow:|internvideo:)*", model)
+    prefixes = re.match(r"(flow:|internvideo:|open_clip:[^:]+:)*", model)
     assert prefixes
     return prefixes[0], model[prefixes.end() :]

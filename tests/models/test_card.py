@@ -94,6 +94,7 @@ def test_a_model_of_two_local_folders_keeps_the_name_of_each(tmp_path):
         (f"flow:{tmp_path}/ada/video+{tmp_path}/ada/text", "flow:video+text"),
         (f"timm/vit+{tmp_path}/ada+bob/text", "timm/vit+text"),
         (f"{tmp_path}/ada+bob/start", "start"),
+        (f"open_clip:RN50:{tmp_path}/ada/epoch_3.pt", "open_clip:RN50:epoch_3.pt"),
     ]:
         assert f"base model: {shown}\n" in exported(tmp_path / "m", base_model=base).read_text()
 

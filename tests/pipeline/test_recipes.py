@@ -33,6 +33,10 @@ def test_paths_start_at_the_file_but_overrides_at_the_working_folder(tmp_path):
     assert recipe.data.test == {"verbs": tmp_path / "q.jsonl", "more": Path.cwd() / "m.csv"}
     (tmp_path / "mine").mkdir()
     assert load(tmp_path, BASE.replace("org/name", "flow:mine")).model == f"flow:{tmp_path / 'mine'}"
+    (tmp_path / "own.pt").touch()
+    for weights, resolved in [("own.pt", tmp_path / "own.pt"), ("openai", "openai")]:
+        recipe = load(tmp_path, BASE.replace("org/name", f"open_clip:RN50:{weights}"))
+        assert recipe.model == f"open_clip:RN50:{resolved}"
 
 
 def test_the_resolved_recipe_reads_back_as_itself(tmp_path):

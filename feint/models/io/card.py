@@ -11,7 +11,7 @@ import yaml
 
 from feint.config.data import DataConfig
 from feint.config.fields import deciding
-from feint.config.recipe import Recipe
+from feint.config.recipe import Recipe, unwrapped
 from feint.errors import InputError
 from feint.files import read_json, write_json, write_text
 from feint.hub import HUB_NAME
@@ -116,12 +116,11 @@ def _shareable(value: Any) -> Any:
 
 def _base_names(value: str) -> str:
     """A setting with each path cut to its last part. A model's name may hold two, as in flow:VIDEO+TEXT."""
-    if wrapped := re.fullmatch(r"(flow:|internvideo:)(.*)", value):
-        return wrapped[1] + _base_names(wrapped[2])
-    video, plus, text = value.partition("+")
-    if plus and not _exists(value) and (HUB_NAME.fullmatch(video) or _exists(video)):
-        return f"{_base_name(video)}+{_base_name(text)}"
-    return _base_name(value)
+    prefixes, name = unwrapped(value)
+    video, plus, text = name.partition("+")
+    if plus and not _exists(name) and (HUB_NAME.fullmatch(video) or _exists(video)):
+        return f"{prefixes}{_base_name(video)}+{_base_name(text)}"
+    return prefixes + _base_name(name)
 
 
 def _base_name(value: str) -> str:
