@@ -10,7 +10,7 @@ from more_itertools import chunked
 from torch import Tensor
 
 from feint.config.train import TrainConfig
-from feint.device import compute_dtype, local_device
+from feint.device import compute_dtype, lent
 from feint.models.encoder import TowerName, VideoTextEncoder
 from feint.models.frozen import ClipFeatures, cast_once, clip_trunks, fill_texts, text_features, text_trunks
 from feint.models.views import VIEWS, View
@@ -109,9 +109,8 @@ def _views(examples: Examples, number: int) -> list[View]:
 def _bytes_per_clip(
     examples: Examples, encoder: VideoTextEncoder, tower: TowerName, numbers: np.ndarray
 ) -> float:
-    probes, home = numbers[:CLIPS_FOR_SIZE_ESTIMATE].tolist(), encoder.device
-    encoder.to(local_device())
-    try:
+    probes = numbers[:CLIPS_FOR_SIZE_ESTIMATE].tolist()
+    with lent(encoder):
         if tower == "text":
             texts = [text for number in probes for text in examples.texts(number)]
             sampled = text_trunks(encoder, texts[:: 1 + len(texts) // 8], examples.cache_dtype)
@@ -121,5 +120,3 @@ def _bytes_per_clip(
         one = clip_trunks(encoder, blank, ["plain"], examples.cache_dtype)[0]["plain"].nbytes
         views = [VIEWS if encoder.views_are_free else _views(examples, number) for number in probes]
         return one * float(np.mean([len(listed) for listed in views]))
-    finally:
-        encoder.to(home)
