@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw
 from feint.files import digest
 from feint.fingerprints import model_digest
 from feint.hub import model_folder
+from feint.journal import Journal
 from feint.progress import track
 from feint.tools.diff.asking import Shown, ask
 from feint.tools.diff.vision_chat import VisionChat
@@ -54,10 +55,11 @@ def unfitness(chat: VisionChat) -> str:
     if chat.settings.endpoint:
         return _examine(chat)  # its replies are cached
     key = digest([model_digest(model_folder(chat.model)), COMPARISONS, MAX_MISSES])
-    chat.journal.refresh()
-    if key not in chat.journal.entries:
-        chat.journal.save(key, _examine(chat))
-    return chat.journal.entries[key]
+    verdicts = Journal(chat.journal.folder / "verdicts")  # apart, since the client reads its own as replies
+    verdicts.refresh()
+    if key not in verdicts.entries:
+        verdicts.save(key, _examine(chat))
+    return verdicts.entries[key]
 
 
 def _examine(chat: VisionChat) -> str:

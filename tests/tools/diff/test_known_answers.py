@@ -5,6 +5,7 @@ import random
 import pytest
 import torch
 
+from feint.config.negatives import ChatConfig
 from feint.errors import InputError
 from feint.tools.diff import known_answers
 from feint.tools.diff.vision_chat import VisionChat
@@ -125,6 +126,13 @@ def test_a_local_model_is_checked_again_only_when_its_files_change(
     diff(quick, slow, POSE, options=options)
     assert len(probabilities) == 4
     assert len(diff(quick, slow, options=options)["differences"]) == 3  # it can be asked for proposals too
+
+
+def test_a_local_model_plans_after_it_has_been_checked(tmp_path):
+    chat = VisionChat(str(write_tiny_qwen(tmp_path / "model", seed=0)), ChatConfig(max_reply_tokens=4))
+    verdict = known_answers.unfitness(chat)
+    assert len(chat.complete([[{"role": "user", "content": "A" * n}] for n in range(1, 7)])) == 6
+    assert known_answers.unfitness(chat) == verdict
 
 
 @pytest.mark.slow
