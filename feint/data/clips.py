@@ -11,7 +11,7 @@ from feint.config.data import VIDEO_SUFFIXES, DataConfig, videos_folder
 from feint.config.tables import AS_FOUND, AnnotationConfig
 from feint.data.annotations.folders import CAPTION_SUFFIXES
 from feint.data.annotations.id_lists import read_ids
-from feint.data.annotations.ids import video_key
+from feint.data.annotations.ids import vatex_source, video_key
 from feint.data.annotations.labels import with_class_questions
 from feint.data.annotations.layouts import LAYOUTS
 from feint.data.annotations.reader import group_by_clip, read
@@ -95,7 +95,11 @@ class FolderClips(Clips):
 
     def content(self, index: int, moments: Moments) -> object:
         clip, path = self.samples[index].clip, self.paths[index]
-        return path and [content_digest([path]), clip.start, clip.end]
+        if path is None:
+            return None
+        # The id of a cut holds times too, which apply or not by the file's name.
+        names = [video_key(clip.video), path.name] if vatex_source(clip.video) else []
+        return [content_digest([path]), clip.start, clip.end, *names]
 
     def video_hashes(self, index: int) -> list[int]:
         keys, path = spellings(self.samples[index].clip.video, self.folder), self.paths[index]

@@ -13,12 +13,13 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import feint
+from feint.data.clips import FolderClips
 from feint.data.video import decoding, workers
 from feint.data.video.decoder import decode_spans
 from feint.data.video.decoding import decode, decode_clips, duration_seconds
 from feint.data.video.folder import VideoFolder
 from feint.errors import InputError
-from feint.records import Clip, LooseEnd, Unreadable
+from feint.records import Clip, LooseEnd, Sample, Unreadable
 from tests.data.painted import hang_on_one_and_crash_on_two, numbers, write_numbered
 from tests.tiny import tiny_folder
 
@@ -93,6 +94,14 @@ def test_a_vatex_id_trims_a_full_download_but_not_a_cut_clip(tmp_path):
     write_numbered(tmp_path / "abcdefghijk_000002_000003.mp4", STEADY)
     for video, middle in [("-bc_efghijk_000002_000003", 62), ("abcdefghijk_000002_000003", 50)]:
         assert numbers(decode(VideoFolder(tmp_path).find(video), Clip(video), 1)) == [middle]
+
+
+def test_two_cuts_of_one_download_are_not_cached_as_one(tmp_path):
+    write_numbered(tmp_path / "abcdefghijk.mp4", STEADY)
+    ids = ["abcdefghijk_000000_000001", "abcdefghijk_000002_000003", "abcdefghijk"]
+    clips = FolderClips([Sample(Clip(video), ()) for video in ids], tmp_path)
+    assert [numbers(frames) for frames in clips.frames(range(3), 1)] == [[12], [62], [50]]
+    assert len({str(clips.content(index, 1)) for index in range(3)}) == 3
 
 
 def test_damaged_files_say_why(tmp_path):
