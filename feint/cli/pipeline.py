@@ -31,7 +31,7 @@ def run(recipe: str, *, overwrite: bool = False, **overrides: str) -> None:
     """Prepare, write negatives, train, export and evaluate, skipping what is up to date.
 
     Args:
-        recipe: A YAML file, or a shipped recipe: msrvtt, vatex or xclip-cpu.
+        recipe: A YAML file, or a shipped recipe: own-clips, msrvtt, vatex or xclip-cpu.
         overwrite: Start again. The run that the folder holds stays until the new one is whole.
     """
     loaded = load_recipe(recipe, overrides)
@@ -49,7 +49,7 @@ def train(recipe: str, *, overwrite: bool = False, **overrides: str) -> None:
     """Train here. The same command starts, continues, or says that it has finished.
 
     Args:
-        recipe: A YAML file, or a shipped recipe: msrvtt, vatex or xclip-cpu.
+        recipe: A YAML file, or a shipped recipe: own-clips, msrvtt, vatex or xclip-cpu.
         overwrite: Start again. The run that the folder holds stays until the new one is whole.
     """
     loaded = load_recipe(recipe, overrides)
