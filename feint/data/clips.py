@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from feint.config.data import VIDEO_SUFFIXES, DataConfig, videos_folder
+from feint.config.data import METADATA_FILES, VIDEO_SUFFIXES, DataConfig, videos_folder
 from feint.config.tables import AS_FOUND, AnnotationConfig
-from feint.data.annotations.folders import CAPTION_SUFFIXES
+from feint.data.annotations.folders import CAPTION_SUFFIXES, metadata_files
 from feint.data.annotations.id_lists import read_ids
 from feint.data.annotations.ids import vatex_source, video_key
 from feint.data.annotations.labels import with_class_questions
@@ -192,7 +192,23 @@ def open_clips(
 
 def open_test_sets(data: DataConfig) -> dict[str, Clips]:
     """Those that a recipe names."""
-    return {
-        name: open_clips(source, data.videos, data.test_ids.get(name), data)
-        for name, source in data.test.items()
-    }
+    return {name: open_test_set(data, name) for name in data.test}
+
+
+def open_test_set(data: DataConfig, name: str) -> Clips:
+    source, ids = data.test[name], data.test_ids.get(name)
+    if _names_videos_beside_it(source, data):
+        return open_clips(source.parent, data.videos, ids, data.for_table(source))
+    return open_clips(source, data.videos, ids, data)
+
+
+def _names_videos_beside_it(source: Path, data: DataConfig) -> bool:
+    """As test/metadata.csv does, where the videos folder is only that of the training annotations."""
+    if not (data.annotations and data.videos and data.videos == videos_folder(data.annotations, None)):
+        return False
+    return (
+        source.name in METADATA_FILES
+        and metadata_files(source.parent) == [source]
+        and not data.videos.resolve().is_relative_to(source.parent.resolve())
+        and any(files_below(source.parent, VIDEO_SUFFIXES))
+    )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Literal
 
-from feint.data.clips import Clips, FolderClips, open_clips
+from feint.data.clips import Clips, FolderClips, open_test_set
 from feint.data.identity import distinct, rows_of
 from feint.data.shards.store import open_store
 from feint.data.splits import Splits, split_clips
@@ -72,9 +72,9 @@ class Checklist:
 
     def tests(self) -> Remarks:
         data, tested = self.run.asked.data, {}
-        for name, source in data.test.items():
+        for name in data.test:
             try:
-                tested[name] = open_clips(source, data.videos, data.test_ids.get(name), data)
+                tested[name] = open_test_set(data, name)
                 yield self._describe(f"data.test.{name}", tested[name])
             except InputError as error:
                 yield "problem", str(error)

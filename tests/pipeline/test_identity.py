@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from feint.data.identity import identity
+from feint.config.data import DataConfig
+from feint.data.clips import open_test_sets
+from feint.data.identity import identity, identity_row
 from feint.data.video.folder import VideoFolder
 from tests.pipeline.tiny_project import metrics, read_rows, write_rows
 
@@ -36,6 +38,20 @@ def test_every_spelling_of_a_file_has_one_identity(tmp_path):
     ids += ["kitchen/../kitchen/a", "kitchen//a.mp4", f"{root}/kitchen/a.mp4", f"{root}/kitchen/a"]
     assert {identity(video, folder) for video in ids} == {"kitchen/a"}
     assert identity("b", folder) == identity("c.mp4", folder) == identity(str(outside), folder)
+
+
+@pytest.mark.parametrize("annotations", ["train/metadata.csv", "train", "."])
+def test_a_videofolders_test_split_shows_its_own_videos(tmp_path, annotations):
+    for split in ("train", "test"):
+        (tmp_path / split).mkdir()
+        (tmp_path / split / "1.mp4").write_text(split)
+        (tmp_path / split / "metadata.csv").write_text("file_name,text\n1.mp4,a door opens\n")
+    data = DataConfig(annotations=tmp_path / annotations, test={"own": tmp_path / "test/metadata.csv"})
+    clips = open_test_sets(data)["own"]
+    assert clips.paths == [tmp_path / "test/1.mp4"]
+    assert identity_row(str(tmp_path / "train/1.mp4"), VideoFolder(data.videos))[0] not in clips.video_hashes(
+        0
+    )
 
 
 def test_test_clips_under_another_spelling_are_not_trained_on(fresh, cli):
