@@ -56,7 +56,7 @@ def windows(duration: float, window: float, stride: float) -> np.ndarray:
 def update_index(
     name: str, root: Path, out: Path, window: float, stride: float, overwrite: bool, trust: bool
 ) -> Summary:
-    """Encode what `out` lacks. Progress is saved as it goes, so a killed run loses little."""
+    """Encode what `out` lacks. Progress is saved as it goes, unless that would cost an overwritten index."""
     is_one_file = root.is_file()
     root, paths = (root.parent, [root]) if is_one_file else (root, VideoFolder(root).videos())
     if not (present := [_described(path, root) for path in paths if path.is_file()]):
@@ -79,8 +79,10 @@ def update_index(
     changed = [video for video in present if video not in done]
     unchanged, saved_at = len(done), time.monotonic()
 
-    def save() -> None:
-        if done:
+    replaces = overwrite and out.exists()
+
+    def save(whole: bool = False) -> None:
+        if done and (whole or not replaces):
             _assemble(origin, done, probe(model)).write(out)
 
     try:
@@ -89,8 +91,10 @@ def update_index(
             if time.monotonic() - saved_at > SAVE_EVERY_SECONDS:
                 save()
                 saved_at = time.monotonic()
-    finally:
+    except BaseException:
         save()
+        raise
+    save(whole=True)
     if not done:
         raise InputError(f"None of the {len(present)} videos in {root} could be read.")
     removed = {video.name for video in known} - {video.name for video in present}

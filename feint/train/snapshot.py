@@ -1,5 +1,7 @@
 """A run's tensors, written whole and by name, so that any strategy and count of ranks can take them up."""
 
+import hashlib
+from dataclasses import replace
 from pathlib import Path
 
 import pytorch_lightning as lightning
@@ -30,9 +32,11 @@ def write_snapshot(
         try:
             with atomic(checkpoint) as folder:
                 folder.mkdir()
+                checksums = {}
                 for file, tensors in files.items():
-                    (folder / file).write_bytes(save(tensors))
-                progress.write(folder)
+                    (folder / file).write_bytes(content := save(tensors))
+                    checksums[file] = hashlib.sha256(content).hexdigest()
+                replace(progress, checksums=checksums).write(folder)
         except OSError as error:
             raise InputError(
                 f"Cannot write {checkpoint}: {error.strerror}. Earlier checkpoints are intact: "

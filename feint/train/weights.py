@@ -12,6 +12,7 @@ from torch import Tensor
 from feint.config.fields import build
 from feint.config.train import TrainConfig
 from feint.errors import InputError
+from feint.files import file_digest
 from feint.models.copies import sharing_copy
 from feint.models.encoder import VideoTextEncoder
 from feint.models.image_tower import use_change_head
@@ -71,6 +72,8 @@ def read_tensors(path: Path, parameters: dict[str, Tensor]) -> dict[str, Tensor]
     if wrong := [name for name in wanted | found if wanted.get(name) != found.get(name)]:
         names = ", ".join(wrong[:10])
         raise InputError(f"{path} does not fit the model. Missing, unexpected or misshapen: {names}.")
+    if (checksum := Progress.read(path.parent).checksums.get(path.name)) and checksum != file_digest(path):
+        raise InputError(f"{path} has changed since it was written: its checksum differs. Copy it again.")
     return saved
 
 

@@ -8,6 +8,7 @@ from feint import fingerprints
 from feint.data.annotations import reader
 from feint.models.io import loading
 from feint.pipeline.export import find_checkpoint
+from feint.search import indexing
 from feint.train.checkpoint.folder import Progress
 from tests.pipeline.tiny_project import contents, cut_short, flip_bytes, metrics, read_rows, write_rows
 from tests.tiny import tiny_folder
@@ -74,7 +75,21 @@ def test_exporting_a_run_takes_the_checkpoint_that_it_now_keeps(finished):
     assert find_checkpoint("run") == last
 
 
-def test_a_damaged_checkpoint_is_named(finished):
+def test_an_index_is_overwritten_only_by_a_whole_one(finished, cli, monkeypatch):
+    def interrupted(*arguments, encode=indexing._encode):
+        yield next(encode(*arguments))
+        raise KeyboardInterrupt
+
+    assert cli("embed", "run", "clips", "--out", "index").status == 0
+    before = contents("index")
+    monkeypatch.setattr(indexing, "_encode", interrupted)
+    assert cli("embed", "start", "clips", "--out", "index", "--overwrite").status == 130
+    assert contents("index") == before
+
+
+def test_a_damaged_checkpoint_is_named(finished, cli):
+    flip_bytes("run/checkpoints/step-000002/trained.safetensors")
+    assert "trained.safetensors has changed" in cli("export", "run", "--out", "model").err
     Path("run/checkpoints/step-000002/progress.json").write_text("{}")
     assert (outcome := finished()).status == 2 and "step-000002/progress.json" in outcome.err
 

@@ -60,6 +60,8 @@ class Progress:
     """In fp16, that of the next step."""
     labels: list[str] = field(default_factory=list)
     """The classes of the dataset's clips, if they have any."""
+    checksums: dict[str, str] = field(default_factory=dict)
+    """The SHA-256 of each of the checkpoint's files of tensors."""
     format_version: int = FORMAT_VERSION
 
     @classmethod

@@ -145,6 +145,9 @@ def _files(recipe: Recipe) -> dict[str, str]:
                 files[key] = wrapper + OWN_MODEL  # which the run replaces when it ends
             elif path.exists():
                 files[key] = wrapper + model_digest(path)
+            elif "+" in name and any(Path(part).exists() for part in name.split("+", 1)):  # IMAGE+TEXT
+                parts = (model_digest(Path(p)) if Path(p).exists() else p for p in name.split("+", 1))
+                files[key] = wrapper + "+".join(parts)
     return files
 
 
