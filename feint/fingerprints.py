@@ -35,6 +35,8 @@ def sha256s(paths: Sequence[Path], known: list[str] | None = None) -> list[str]:
             return saved
     with working(f"Checking the content of {paths[0].parent}"):
         found = known or [_sha256(path) for path in paths]
+    if not all(found):  # a read may fail only once
+        return found
     with suppress(OSError):  # a home folder may be read-only on a cluster's nodes
         memo.parent.mkdir(parents=True, exist_ok=True)
         memo.write_text(",".join([*found, digest(found)]))

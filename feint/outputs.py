@@ -50,8 +50,8 @@ class Kind:
 
 
 def json_figures(*keys: str) -> Kind:
-    """The JSON file of a command whose figures have one of these top-level keys."""
-    signature = rb'\n  "(%s)": ' % "|".join(keys).encode()
+    """The JSON file of a command whose figures have one of these top-level keys, or are empty."""
+    signature = rb'\A\{\}\n\Z|\n  "(%s)": ' % "|".join(keys).encode()
     return Kind("this command's figures", signature, (".json",), disposable=True)
 
 
