@@ -36,7 +36,7 @@ AutoModel.from_pretrained(**options).get_text_features(**tokens)""",
 def plain_frames(path, count=8):
     with av.open(path) as container:
         stream = container.streams.video[0]
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         wanted = set(((np.arange(count) + 0.5) * stream.frames / count).astype(int))
         frames = enumerate(container.decode(stream))
         return [frame.to_ndarray(format="rgb24") for number, frame in frames if number in wanted]

@@ -3,7 +3,7 @@
 import re
 import shlex
 from dataclasses import dataclass, field, replace
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from feint.config.fields import require_at_least
 from feint.errors import InputError
@@ -106,9 +106,11 @@ class ClusterConfig:
         """These settings, with the stage's own in their place."""
         if (own := getattr(self, stage)) == JobConfig():
             return self
-        changes = {name: value for name, value in vars(own).items() if value is not None}
+        changes: dict[str, Any] = {name: value for name, value in vars(own).items() if value is not None}
         changes |= {"options": self.options + own.options} | dict.fromkeys(STAGES, JobConfig())
-        return replace(self, **changes | ({"cpu_partition": None} if own.partition else {}))
+        if own.partition:
+            changes["cpu_partition"] = None
+        return replace(self, **changes)
 
     @property
     def seconds(self) -> int:

@@ -36,8 +36,8 @@ def status_lines(folder: Path) -> Iterator[str]:
     if jobs := submitted_jobs(folder):
         known = job_states(jobs.values())
         yield f"\nSLURM jobs, with their logs in {folder / 'slurm'}:"
-        for stage, job in jobs.items():
-            yield f"{stage:<10} {job:<9} {known.get(job, 'not known to SLURM here')}"
+        for name, job in jobs.items():
+            yield f"{name:<10} {job:<9} {known.get(job, 'not known to SLURM here')}"
 
 
 def recorded_recipe(folder: Path) -> Recipe:

@@ -12,7 +12,7 @@ def write_numbered(path, milliseconds, codec="libx264", options=None):
     path.parent.mkdir(exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, 25, {"g": "12", **(options or {})})
-        stream.width, stream.height = 160, 32
+        stream.codec_context.width, stream.codec_context.height = 160, 32
         tick = Fraction(1, 25) if path.suffix in (".avi", ".h264", ".mpg") else Fraction(1, 1000)
         stream.codec_context.time_base = tick
         for number, shown in enumerate(milliseconds):

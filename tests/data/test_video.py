@@ -311,3 +311,12 @@ def test_downloads_are_found_by_the_id_in_their_title(tmp_path):
     ]
     assert numbers(decode(path, Clip(cut), 1)) == [125]
     assert numbers(decode(path, Clip("a", 8, LooseEnd(15)), 1)) == [225]
+
+
+def test_tags_that_are_not_utf8_do_not_stop_a_video(tmp_path):
+    path = write_numbered(tmp_path / "camera.mp4", STEADY)
+    clean = path.read_bytes()
+    assert b"VideoHandler" in clean
+    path.write_bytes(clean.replace(b"VideoHandler", "VidéoHandler".encode("latin-1")))
+    ((_, frames),) = decode_spans(path, [Clip("camera")], 2, None)
+    assert numbers(frames) == [25, 75]

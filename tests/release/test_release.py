@@ -37,6 +37,8 @@ def written(tmp_path_factory):
     source, project = tmp_path_factory.mktemp("release"), tmp_path_factory.mktemp("project")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(source, filter="data")
+    install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", source]
+    subprocess.run([*install, "av<19"], check=True)  # the release passes an option that PyAV 19 dropped
     environment = os.environ | {"PYTHONPATH": str(source), "WANDB_MODE": "disabled"}
     subprocess.run([sys.executable, here / "write.py"], cwd=project, env=environment, check=True)
     assert Path((project / "written_by.txt").read_text()).is_relative_to(source)

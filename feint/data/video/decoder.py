@@ -120,15 +120,16 @@ def _timeline(path: Path, until_seconds: float | None) -> Timeline:
 def _opened(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
     # A playlist named like a video must not make FFmpeg fetch what it lists.
     options = {"protocol_whitelist": "file", "max_pixels": str(MAX_FRAME_PIXELS)}
-    with av.open(str(path.absolute()), options=options, metadata_errors="ignore") as container:
+    with av.open(str(path.absolute()), options=options) as container:
         stream = container.streams.best("video")
         if not isinstance(stream, VideoStream) or stream.codec_context is None:
             raise InputError("it has no video stream that FFmpeg can decode")
-        if stream.width * stream.height > MAX_FRAME_PIXELS:
-            raise InputError(f"its frames of {stream.width} by {stream.height} pixels are over the limit")
+        codec = stream.codec_context
+        if codec.width * codec.height > MAX_FRAME_PIXELS:
+            raise InputError(f"its frames of {codec.width} by {codec.height} pixels are over the limit")
         # Those options served only the probing, and a frame need not have the size that the header gives.
-        stream.codec_context.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
-        stream.codec_context.thread_count = 1  # files are decoded side by side instead
+        codec.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
+        codec.thread_count = 1  # files are decoded side by side instead
         yield container, stream
 
 

@@ -47,9 +47,7 @@ def truncation(
 
 def _end_of_any_stream(name: str) -> float:
     """Sound may go on after the last frame."""
-    with av.open(
-        name, options={"protocol_whitelist": "file", "max_pixels": "1"}, metadata_errors="ignore"
-    ) as container:
+    with av.open(name, options={"protocol_whitelist": "file", "max_pixels": "1"}) as container:
         packets = (packet for packet in container.demux() if packet.pts is not None)
         return max(
             (float(((p.pts or 0) + (p.duration or 0)) * (p.time_base or 0)) for p in packets), default=0

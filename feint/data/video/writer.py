@@ -28,6 +28,6 @@ def write_video(path: Path, frames: Iterable[np.ndarray], rate: float = FRAMES_P
         )
         for number, frame in enumerate(frames):
             if number == 0:
-                stream.height, stream.width = frame.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = frame.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())
