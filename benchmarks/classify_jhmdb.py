@@ -20,7 +20,7 @@ import feint
 from feint.data.clips import open_clips
 from feint.eval.bootstrap import Bootstrap
 from feint.eval.classification import scoring
-from feint.eval.encoding import Job, encode_clips, encode_texts
+from feint.eval.encoding import ClipToEncode, encode_clips, encode_texts
 from feint.models.classes import Classes
 from feint.records import WHOLE
 
@@ -28,7 +28,7 @@ PAIR = ("sit", "stand")
 
 
 def vectors(model, clips, cache):
-    jobs = {number: Job(clips, number, False) for number in range(len(clips.samples))}
+    jobs = {number: ClipToEncode(clips, number, False) for number in range(len(clips.samples))}
     encoded = encode_clips({"model": model}, jobs, 8, WHOLE, cache)["model"]
     return np.stack([encoded[number][0] for number in jobs])
 

@@ -15,7 +15,7 @@ import numpy as np
 from feint.config.data import DataConfig
 from feint.data.sampler import Sampler
 from feint.data.shards.dataset import Dataset
-from feint.data.shards.writer import FORMAT_VERSION, MANIFEST
+from feint.data.shards.shard_writer import FORMAT_VERSION, MANIFEST
 from feint.data.splits import split_clips
 from feint.files import write_json
 

@@ -24,10 +24,10 @@ from feint.config.data import PrepareConfig
 from feint.data.shards.clip_writer import jpeg_frames
 from feint.data.shards.dataset import Dataset
 from feint.data.shards.prepare import prepare
-from feint.data.shards.writer import ShardWriter
+from feint.data.shards.shard_writer import ShardWriter
 from feint.data.transforms import CLIP_MEAN, CLIP_STD, Preprocessing
 from feint.data.video.decoder import decode_spans, duration_seconds
-from feint.data.video.folder import VideoFolder
+from feint.data.video.lookup import VideoFolder
 from feint.records import Clip
 from feint.train.data.batches import stacked
 from feint.train.data.examples import Examples

@@ -27,10 +27,10 @@ from feint.models.encoder import unit
 from feint.pipeline import stages
 from feint.pipeline.run import Run
 from feint.train import fit
-from feint.train.checkpoint.folder import Checkpoints
+from feint.train.checkpoint.checkpoints import Checkpoints
 from feint.train.data.feature_cache import fill_caches
 from feint.train.plan import make_plan
-from feint.train.weights import load_trained, make_trainable
+from feint.train.trainable import load_trained, make_trainable
 
 MODEL = "microsoft/xclip-base-patch32"
 CAPTIONS_PER_CLIP = 5

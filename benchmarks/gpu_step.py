@@ -31,7 +31,7 @@ from feint.models.io.loading import load
 from feint.pipeline.demo import model_of_words
 from feint.pipeline.findings import findings
 from feint.train.fit import train
-from feint.train.weights import make_trainable, trained_tensors
+from feint.train.trainable import make_trainable, trained_tensors
 
 PAPER_STEPS = 6600
 

@@ -16,7 +16,7 @@ import torch
 from transformers import AutoTokenizer, BertConfig, BertForMaskedLM
 
 from feint.config.negatives import NegativesConfig
-from feint.data.shards.corpus import CorpusWriter
+from feint.data.shards.corpus_writer import CorpusWriter
 from feint.data.shards.prepare import prepare
 from feint.negatives.corpus import write_corpus
 from feint.negatives.masked_model import MaskedModel

@@ -25,15 +25,15 @@ from feint.data.clips import DatasetClips
 from feint.data.shards.dataset import Dataset
 from feint.data.shards.prepare import prepare
 from feint.eval.bootstrap import Bootstrap, Estimate
-from feint.eval.encoding import Job, encode_clips, encode_texts
+from feint.eval.encoding import ClipToEncode, encode_clips, encode_texts
 from feint.eval.ranks import retrieval_rankings
 from feint.files import digest, read_json, write_json
 from feint.models.copies import sharing_copy
 from feint.negatives.corpus import write_corpus
 from feint.records import WHOLE
-from feint.train.checkpoint.folder import Checkpoints
+from feint.train.checkpoint.checkpoints import Checkpoints
 from feint.train.fit import train
-from feint.train.weights import as_configured, trained_model
+from feint.train.trainable import as_configured, trained_model
 
 UNTOUCHED, BASELINE, RECIPE = "untouched", "without negatives", "own-clips"
 ROWS: dict[str, dict[str, str]] = {
@@ -130,8 +130,8 @@ class Study:
         dataset = Dataset(split.tested)
         numbers = {sample.clip.video: number for number, sample in enumerate(dataset.samples())}
         clips = DatasetClips(dataset, [numbers[video] for video in split.queries])
-        jobs: dict[object, Job] = {
-            video: Job(clips, n, controls=True) for n, video in enumerate(split.queries)
+        jobs: dict[object, ClipToEncode] = {
+            video: ClipToEncode(clips, n, controls=True) for n, video in enumerate(split.queries)
         }
         encoded = encode_clips({"": model}, jobs, 64, WHOLE, self.features)[""]
         plain, shuffled, _ = np.stack([encoded[video] for video in split.queries], 1)

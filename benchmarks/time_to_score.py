@@ -24,7 +24,7 @@ from feint.train import fit
 from feint.train.data.feature_cache import fill_caches, with_caches
 from feint.train.module import Finetuning
 from feint.train.plan import Plan, make_plan
-from feint.train.weights import make_trainable
+from feint.train.trainable import make_trainable
 
 TIMED_CLIPS = 12
 LOOPS = {"modern": {"captions_per_clip": 1, "epochs": 16}, "feint": {}}

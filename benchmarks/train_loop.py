@@ -13,7 +13,7 @@ from feint.config.recipe import Recipe
 from feint.config.train import TrainConfig
 from feint.data.rendered import random_scenes
 from feint.data.shards.clip_writer import ClipPlan, ClipWriter, jpeg_frames
-from feint.data.shards.corpus import CorpusWriter
+from feint.data.shards.corpus_writer import CorpusWriter
 from feint.models.io.folder import save
 from feint.negatives.corpus import corpus_name, identity
 from feint.pipeline.demo import model_of_words

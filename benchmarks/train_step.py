@@ -24,7 +24,7 @@ from feint.models.backbones.scratch import random_internvideo
 from feint.process import keep_freed_memory
 from feint.train.objectives import Embeddings, SoftLabels
 from feint.train.optimizer import MAX_GRADIENT_NORM
-from feint.train.weights import MAX_LOG_SCALE
+from feint.train.trainable import MAX_LOG_SCALE
 
 CANDIDATES, RATE = 11, 4e-6
 H100_BF16_FLOPS = 989e12

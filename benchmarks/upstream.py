@@ -160,11 +160,11 @@ class PlainInternVideo(nn.Module):
 
 def plain_copy(model, modern=False):
     """A PlainInternVideo with the weights of one of feint's."""
-    from feint.models import names
+    from feint.models import tensor_names
     from feint.models.backbones import internvideo
 
     plain = PlainInternVideo(internvideo.Sizes(**model.architecture), modern)
-    weights = names.published(model, internvideo.RULES)
+    weights = tensor_names.published(model, internvideo.RULES)
     plain.load_state_dict({name.removeprefix("clip."): tensor for name, tensor in weights.items()})
     return plain
 

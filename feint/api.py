@@ -6,11 +6,11 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from feint.config.annotations import AnnotationConfig
 from feint.config.evaluation import EvalConfig
 from feint.config.fields import build, nest
 from feint.config.negatives import NegativesConfig
 from feint.config.recipe import load_recipe
-from feint.config.tables import AnnotationConfig
 from feint.files import read_json
 from feint.progress import working
 from feint.records import Negative

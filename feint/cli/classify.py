@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from feint.config.tables import AnnotationConfig
+from feint.config.annotations import AnnotationConfig
 from feint.errors import InputError
 from feint.files import write_json
 from feint.outputs import PICTURE, check_output, json_figures

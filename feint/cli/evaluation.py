@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
+from feint.config.annotations import AnnotationConfig
 from feint.config.evaluation import EvalConfig
 from feint.config.negatives import MAX_COUNT
-from feint.config.tables import AnnotationConfig
 from feint.errors import InputError
 from feint.files import write_json
 from feint.outputs import check_output, html_page, json_figures

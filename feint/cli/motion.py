@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from feint.config.annotations import TableConfig
 from feint.config.motion import FlowMethod, MotionConfig
-from feint.config.tables import TableConfig
 from feint.errors import InputError
 from feint.files import write_json
 from feint.imports import require_extra

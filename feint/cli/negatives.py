@@ -6,8 +6,8 @@ from pathlib import Path
 
 from more_itertools import chunked
 
+from feint.config.annotations import AnnotationConfig
 from feint.config.negatives import NegativesConfig
-from feint.config.tables import AnnotationConfig
 from feint.errors import InputError
 from feint.files import write_json
 from feint.outputs import check_output, json_figures

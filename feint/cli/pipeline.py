@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from feint.config.annotations import AnnotationConfig
 from feint.config.data import PrepareConfig
 from feint.config.export import ExportConfig
 from feint.config.recipe import load_recipe
-from feint.config.tables import AnnotationConfig
 from feint.errors import InputError
 from feint.outputs import MODEL, check_output
 from feint.records import Part
@@ -55,7 +55,7 @@ def train(recipe: str, *, overwrite: bool = False, **overrides: str) -> None:
     loaded = load_recipe(recipe, overrides)
     from feint.distributed import is_first
     from feint.pipeline import workflow
-    from feint.train.checkpoint.folder import Checkpoints
+    from feint.train.checkpoint.checkpoints import Checkpoints
 
     workflow.train(loaded, overwrite)
     if is_first():

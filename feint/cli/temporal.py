@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from feint.config.tables import TableConfig
+from feint.config.annotations import TableConfig
 from feint.config.temporal import Search, TemporalConfig
 from feint.errors import InputError
 from feint.files import write_json

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from feint.config.annotations import MAX_UNREADABLE, AnnotationConfig, Columns, CompanionConfig
 from feint.config.fields import (
     MAX_FRAMES,
     build,
@@ -11,7 +12,6 @@ from feint.config.fields import (
     require_at_most,
     require_share,
 )
-from feint.config.tables import MAX_UNREADABLE, AnnotationConfig, Columns, CompanionConfig
 from feint.errors import InputError
 from feint.files import files_below
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from feint.config.annotations import AS_FOUND, AnnotationConfig
 from feint.config.data import METADATA_FILES, VIDEO_SUFFIXES, DataConfig, videos_folder
-from feint.config.tables import AS_FOUND, AnnotationConfig
 from feint.data.annotations.folders import CAPTION_SUFFIXES, metadata_files
 from feint.data.annotations.id_lists import read_ids
 from feint.data.annotations.ids import vatex_source, video_key
@@ -26,9 +26,9 @@ from feint.data.identity import (
 )
 from feint.data.moments import Moments
 from feint.data.shards.dataset import Dataset
-from feint.data.shards.writer import MANIFEST
+from feint.data.shards.shard_writer import MANIFEST
 from feint.data.video.decoding import decode_clips
-from feint.data.video.folder import VideoFolder
+from feint.data.video.lookup import VideoFolder
 from feint.errors import InputError
 from feint.files import digest, files_below, text_hash
 from feint.fingerprints import content_digest

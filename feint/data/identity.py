@@ -8,7 +8,7 @@ import numpy as np
 
 from feint.config.data import VIDEO_SUFFIXES
 from feint.data.annotations.ids import split_suffix, vatex_source, video_key
-from feint.data.video.folder import VideoFolder
+from feint.data.video.lookup import VideoFolder
 from feint.errors import InputError
 from feint.files import files_below, text_hash
 from feint.progress import note

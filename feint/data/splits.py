@@ -9,7 +9,7 @@ from feint.config.data import DataConfig
 from feint.data.annotations.id_lists import read_ids
 from feint.data.identity import among, describe_unmatched, distinct, listed_rows, rows_of
 from feint.data.shards.dataset import SPLIT_CODES
-from feint.data.video.folder import VideoFolder
+from feint.data.video.lookup import VideoFolder
 from feint.errors import InputError
 
 

@@ -35,7 +35,7 @@ MAX_KEPT_CLIP_BYTES = 1 << 20
 """Heads that read every patch would fill a disk with their input, so theirs is not kept."""
 
 
-class Job(NamedTuple):
+class ClipToEncode(NamedTuple):
     """A clip to encode."""
 
     clips: Clips
@@ -52,7 +52,7 @@ class Job(NamedTuple):
 
 def encode_clips(
     models: Mapping[str, VideoTextEncoder],
-    jobs: Mapping[object, Job],
+    jobs: Mapping[object, ClipToEncode],
     batch_size: int,
     part: Part,
     cache: Path | None = None,
@@ -73,7 +73,7 @@ def encode_clips(
 
 def _encode_together(
     models: Mapping[str, VideoTextEncoder],
-    jobs: Mapping[object, Job],
+    jobs: Mapping[object, ClipToEncode],
     batch_size: int,
     part: Part,
     folder: Path | None,
@@ -102,7 +102,9 @@ def _encode_together(
 class _SharedTrunk:
     """What lies below a model's video head for some jobs: read from the cache, or computed and kept there."""
 
-    def __init__(self, model: VideoTextEncoder, jobs: Mapping[object, Job], folder: Path | None) -> None:
+    def __init__(
+        self, model: VideoTextEncoder, jobs: Mapping[object, ClipToEncode], folder: Path | None
+    ) -> None:
         self.model, self.jobs, self.dtype = model, jobs, compute_dtype(model.half_precision)
         self.missing = {key: job.views for key, job in jobs.items()}
         self._contents: dict[object, object] = {}
@@ -180,7 +182,7 @@ def encode_texts(
     return {text: encoded[tokens] for text, tokens in tokens_of.items()}
 
 
-def _frames(jobs: Iterable[Job], preprocessing: Preprocessing) -> Iterator[np.ndarray | Unreadable]:
+def _frames(jobs: Iterable[ClipToEncode], preprocessing: Preprocessing) -> Iterator[np.ndarray | Unreadable]:
     for clips, run in groupby(jobs, key=lambda job: job.clips):
         yield from clips.frames([job.number for job in run], preprocessing.moments, preprocessing.size)
 

@@ -12,7 +12,7 @@ from feint.data.clips import Clips
 from feint.errors import InputError
 from feint.eval.benchmark import Benchmark, Embeddings
 from feint.eval.comparison import resamples_of
-from feint.eval.encoding import FRAME_CONTROLS, Encoded, Job, encode_clips, encode_texts
+from feint.eval.encoding import FRAME_CONTROLS, ClipToEncode, Encoded, encode_clips, encode_texts
 from feint.eval.figures import as_json, compared
 from feint.eval.protocol import describe_model, describe_retrieval, describe_set
 from feint.eval.ranks import finite
@@ -61,12 +61,12 @@ def evaluate(
     }
     text_encoder, likelihoods = _text_encoder(config), _likelihoods(config)
 
-    jobs: dict[object, Job] = {}
+    jobs: dict[object, ClipToEncode] = {}
     for name, clips in sets.items():
         for number in numbers[name]:
             controls = config.frame_controls and bool(clips.samples[number].questions)
             if controls or clips.source(number) not in jobs:
-                jobs[clips.source(number)] = Job(clips, number, controls)
+                jobs[clips.source(number)] = ClipToEncode(clips, number, controls)
     videos = encode_clips(loaded, jobs, config.batch_size, part, config.feature_cache)
     known = [model.classes for model in loaded.values()]
     found = {

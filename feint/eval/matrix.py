@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from feint.config.tables import AS_FOUND, AnnotationConfig
+from feint.config.annotations import AS_FOUND, AnnotationConfig
 from feint.data.annotations.reader import read
 from feint.errors import InputError
 from feint.eval.figures import Figures, as_json

@@ -27,7 +27,7 @@ KEY = (
 )
 
 
-class Row(NamedTuple):
+class FigureRow(NamedTuple):
     label: str
     values: list[Figure]
     """One for each model."""
@@ -49,7 +49,7 @@ class Row(NamedTuple):
 
 class Section(NamedTuple):
     title: str
-    rows: list[Row]
+    rows: list[FigureRow]
     is_detail: bool = False
 
     @property
@@ -62,18 +62,18 @@ def sections(models: Mapping[str, Figures]) -> list[Section]:
     *others, last = models
     figures, differences = models[last], [change_from(models[last], other) for other in others]
 
-    def row(label: str, *path: str, control: str = "") -> Iterator[Row]:
+    def row(label: str, *path: str, control: str = "") -> Iterator[FigureRow]:
         values = [figure for own in models.values() if (figure := look_up(own, *path))]
         changes = [figure for own in differences if (figure := look_up(own, *path))]
         if len(values) == len(models):
-            yield Row(label, values, [] if control in _FLOORS else changes, control, path[-1] in _RANKS)
+            yield FigureRow(label, values, [] if control in _FLOORS else changes, control, path[-1] in _RANKS)
 
-    def with_controls(label: str, *path: str) -> Iterator[Row]:
+    def with_controls(label: str, *path: str) -> Iterator[FigureRow]:
         yield from row(label, *path, "r1")
         for name, words in _CONTROLS.items():
             yield from row(words, *path, "controls", name, "r1", control=name)
 
-    def further(key: str, *recalls: int) -> list[Row]:
+    def further(key: str, *recalls: int) -> list[FigureRow]:
         labels = {f"r{k}": f"R@{k}" for k in recalls} | _RANKS
         return [found for name, label in labels.items() for found in row(label, key, name)]
 

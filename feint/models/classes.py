@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from feint.config.tables import TEMPLATES, AnnotationConfig
+from feint.config.annotations import TEMPLATES, AnnotationConfig
 
 
 @dataclass(frozen=True)

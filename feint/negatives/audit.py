@@ -12,10 +12,10 @@ from feint.data.clips import is_dataset
 from feint.data.shards.dataset import Dataset
 from feint.errors import InputError, suggestion
 from feint.negatives.candidates import slots
+from feint.negatives.corpus_table import CorpusRow, corpus_rows, read_table
 from feint.negatives.overview import by_cause
 from feint.negatives.parsers.tagger import tag
 from feint.negatives.selection.census import commonness
-from feint.negatives.table import Row, corpus_rows, read_table
 from feint.records import Negative
 from feint.text.lexicon import WORD, common_verbs, inflect, verb_readings
 
@@ -42,7 +42,7 @@ class Pair(NamedTuple):
 
 class Corpus(NamedTuple):
     name: str
-    rows: Callable[[], Iterable[Row]]
+    rows: Callable[[], Iterable[CorpusRow]]
     counts: dict[str, int]
     model: str | None = None
     """The generator's, where it is recorded."""
@@ -141,7 +141,7 @@ def estimate(hits: float, trials: int) -> dict[str, Any]:
     return {"percent": 100 * share, "interval": interval, "pairs": trials}
 
 
-def _counts(rows: Sequence[Row]) -> dict[str, int]:
+def _counts(rows: Sequence[CorpusRow]) -> dict[str, int]:
     """What a file still tells of the counts that a dataset keeps."""
     negatives = [negative for row in rows for negative in row.negatives]
     counts = Counter(f"kind: {negative.kind}" for negative in negatives if negative.generator)
@@ -150,7 +150,7 @@ def _counts(rows: Sequence[Row]) -> dict[str, int]:
     return {"captions": len(rows), "captions with negatives": covered, "negatives": len(negatives), **counts}
 
 
-def _pairs(rows: Iterable[Row]) -> Iterator[Pair]:
+def _pairs(rows: Iterable[CorpusRow]) -> Iterator[Pair]:
     for _, group in groupby(rows, key=lambda row: row.clip):
         of_clip = list(group)
         context = tuple(row.caption for row in of_clip)

@@ -9,7 +9,7 @@ from filelock import FileLock
 from more_itertools import split_into
 
 from feint.config.negatives import NegativesConfig
-from feint.data.shards.corpus import CorpusWriter
+from feint.data.shards.corpus_writer import CorpusWriter
 from feint.data.shards.dataset import Dataset
 from feint.files import digest, file_digest
 from feint.fingerprints import model_digest

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
+from feint.config.annotations import AS_FOUND, AnnotationConfig
 from feint.config.negatives import NegativesConfig
-from feint.config.tables import AS_FOUND, AnnotationConfig
 from feint.data.annotations.ids import video_key
 from feint.data.annotations.reader import group_by_clip, read_annotations
 from feint.data.clips import is_dataset
@@ -16,10 +16,10 @@ from feint.data.shards.prepare import prepare
 from feint.errors import InputError
 from feint.files import remove
 from feint.negatives.corpus import is_begun, write_corpus
+from feint.negatives.corpus_table import TABLE, CorpusRow, corpus_rows, write_table
 from feint.negatives.parsers.amr import read_graphs
 from feint.negatives.selection.census import SAMPLE_SIZE, draw
 from feint.negatives.summary import describe_counts
-from feint.negatives.table import TABLE, Row, corpus_rows, write_table
 from feint.outputs import check_output, replacing
 from feint.progress import printable
 from feint.records import Clip, Part, Sample
@@ -95,7 +95,7 @@ def write_negatives(
     if name not in dataset.corpora:
         return None
     if out and is_table:
-        rows: Iterable[Row] = corpus_rows(dataset, name)
+        rows: Iterable[CorpusRow] = corpus_rows(dataset, name)
         write_table(rows if is_dataset(source) else _in_order_of(Path(source), reading, rows), out)
     elif out and work and is_beside:
         with replacing(out, DATASET) as temporary:
@@ -126,9 +126,11 @@ def _check(source: str, out: Path | None, overwrite: bool) -> bool:
     return False
 
 
-def _in_order_of(annotations: Path, reading: AnnotationConfig, rows: Iterable[Row]) -> Iterable[Row]:
+def _in_order_of(
+    annotations: Path, reading: AnnotationConfig, rows: Iterable[CorpusRow]
+) -> Iterable[CorpusRow]:
     """A row for each caption of the file, under the file's own ids."""
-    made: dict[object, dict[str, Row]] = defaultdict(dict)
+    made: dict[object, dict[str, CorpusRow]] = defaultdict(dict)
     for row in rows:
         made[_place(row.clip)][row.caption] = row
     for given in read_annotations(annotations, reading):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from feint.files import remove
 from feint.pipeline.run import Run
 from feint.progress import note
-from feint.train.checkpoint.folder import BASELINE, MOMENTS
+from feint.train.checkpoint.checkpoints import BASELINE, MOMENTS
 
 if TYPE_CHECKING:
     from feint.models.encoder import VideoTextEncoder
@@ -63,7 +63,7 @@ def finished_checkpoint(run: Run) -> Path | None:
 
 def baseline_model(run: Run, checkpoint: Path, start: "VideoTextEncoder") -> "VideoTextEncoder":
     """It shares the frozen weights of the run's starting model."""
-    from feint.train.weights import trained_model
+    from feint.train.trainable import trained_model
 
     model = trained_model(checkpoint, start)
     model.trained_on = [*(model.trained_on or ()), *map(str, run.checkpoints.trained_on().tolist())]

@@ -177,7 +177,7 @@ class Checklist:
             return
         from feint.models.copies import sharing_copy
         from feint.models.io.loading import load
-        from feint.train.weights import as_configured, make_trainable
+        from feint.train.trainable import as_configured, make_trainable
 
         start = (
             load(self.run.checkpoints.start, recipe.trust_model)

@@ -12,7 +12,15 @@ from feint.config.train import TrainConfig
 from feint.device import autocast
 from feint.models.encoder import Tokens, VideoTextEncoder
 from feint.train.data.loader import BATCHES_PER_WORKER, MAX_DEFAULT_WORKERS
-from feint.train.memory import USABLE_SHARE, Step, Trace, can_recompute, clips_at_once, state_bytes, trace
+from feint.train.memory import (
+    USABLE_SHARE,
+    Trace,
+    TracedStep,
+    can_recompute,
+    clips_at_once,
+    state_bytes,
+    trace,
+)
 
 PROCESS_BYTES, CUDA_PROCESS_BYTES, WORKER_BYTES = 1e9, 3e9, 0.3e9
 """Of host memory, before any model is loaded."""
@@ -132,7 +140,7 @@ class Estimates:
         assert one is not None
         return Trace(one.peak + (self.at_once - 1) * one.stored, self.at_once * one.flops, one.operations, 0)
 
-    def _step(self, clips: int, dtype: torch.dtype) -> Step:
+    def _step(self, clips: int, dtype: torch.dtype) -> TracedStep:
         def encode(encoder: VideoTextEncoder, tokens: Tokens) -> tuple[Tensor, Tensor]:
             frames = torch.zeros(self._shape(clips), dtype=torch.uint8)
             with autocast(frames.device, dtype, keep_casts=False):
@@ -143,7 +151,7 @@ class Estimates:
         first, _, rest = self.caption.partition(" ")
         captions = [f"{first} {n} {rest}" for n in range(clips * self.settings.captions_per_clip)]
         texts = [text for own in captions for text in (own, *stand_in_negatives(own, self.negatives))]
-        return Step(encode, self.encoder.tokenize(texts))
+        return TracedStep(encode, self.encoder.tokenize(texts))
 
     def _trunk(self) -> tuple[int, float]:
         """What one clip's frozen video layers put in the cache, and their arithmetic."""
@@ -155,7 +163,7 @@ class Estimates:
             sizes.append(encoder.video_trunk(torch.zeros(self._shape(1))).nbytes)
             return []
 
-        step = Step(encode, None)
+        step = TracedStep(encode, None)
         found = trace(self.encoder, step, 0) or trace(self.encoder, step, 0, real=True)
         assert found is not None
         return sizes[-1], found.flops

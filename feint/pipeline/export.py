@@ -7,7 +7,7 @@ from feint.config.export import ExportConfig
 from feint.models.classes import Classes
 from feint.pipeline.run import recorded_section
 from feint.progress import note
-from feint.train.checkpoint.folder import PROGRESS, Checkpoints, Progress
+from feint.train.checkpoint.checkpoints import PROGRESS, Checkpoints, Progress
 
 if TYPE_CHECKING:
     from feint.models.encoder import VideoTextEncoder
@@ -29,7 +29,7 @@ def export_model(source: str, out: Path, settings: ExportConfig, trust: bool = F
     """Export a checkpoint, a run's kept checkpoint, or any model that `feint.load` takes."""
     from feint.models.io.export import export
     from feint.models.io.loading import load
-    from feint.train.weights import starting_model
+    from feint.train.trainable import starting_model
 
     if (checkpoint := find_checkpoint(source)) is None:
         export(load(source, trust=trust), out, settings, None, {"base_model": source})
@@ -47,7 +47,7 @@ def export_checkpoint(
 ) -> "VideoTextEncoder":
     """Returns the exported model, and leaves the starting one as it is."""
     from feint.models.io.export import export
-    from feint.train.weights import trained_model
+    from feint.train.trainable import trained_model
 
     progress, hashes = Progress.read(checkpoint), Checkpoints.around(checkpoint).trained_on()
     model = trained_model(checkpoint, start)

@@ -19,13 +19,13 @@ if TYPE_CHECKING:
     from feint.pipeline.estimates import Estimates
 
 
-class Finding(NamedTuple):
+class CheckResult(NamedTuple):
     status: Status
     topic: str
     text: str
 
 
-def findings(recipe: Recipe, try_steps: bool = False) -> Iterator[Finding]:
+def findings(recipe: Recipe, try_steps: bool = False) -> Iterator[CheckResult]:
     """A problem ends only its own topic, so that one look finds them all. Nothing is written to the run."""
     # A login node's own GPUs say nothing of a job's.
     checklist = Forecast(Run(recipe), here=recipe.cluster == ClusterConfig(), fetch=False)
@@ -35,10 +35,10 @@ def findings(recipe: Recipe, try_steps: bool = False) -> Iterator[Finding]:
             try:
                 for status, text in topic():
                     said += [text] * (status == "problem")
-                    yield Finding(status, topic.__name__, text)
+                    yield CheckResult(status, topic.__name__, text)
             except (InputError, OSError) as error:
                 said.append(str(error))
-                yield Finding("problem", topic.__name__, str(error))
+                yield CheckResult("problem", topic.__name__, str(error))
             # A topic stops at the first file that it misses.
             for key, path in _files(recipe, topic.__name__).items() if said else ():
                 if (
@@ -47,7 +47,7 @@ def findings(recipe: Recipe, try_steps: bool = False) -> Iterator[Finding]:
                     and not Path(path).exists()
                     and str(path) not in "".join(said)
                 ):
-                    yield Finding("problem", topic.__name__, f"{path} ({key}) does not exist.")
+                    yield CheckResult("problem", topic.__name__, f"{path} ({key}) does not exist.")
 
 
 def _files(recipe: Recipe, topic: str) -> dict[str, Path | str | None]:

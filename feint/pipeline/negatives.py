@@ -6,7 +6,7 @@ from feint.data.shards.dataset import Dataset
 from feint.negatives.overview import Overview, describe_coverage, overview
 from feint.pipeline.run import Run
 from feint.progress import note
-from feint.train.checkpoint.folder import Progress
+from feint.train.checkpoint.checkpoints import Progress
 from feint.train.checkpoint.resume import corpus_of
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from feint.eval.verdict import AFTER, WITHOUT_NEGATIVES
 from feint.pipeline.baseline import baseline_of
 from feint.pipeline.negatives import negatives_panels
 from feint.pipeline.run import RESOLVED_RECIPE, Run
-from feint.train.checkpoint.folder import Progress
+from feint.train.checkpoint.checkpoints import Progress
 from feint.train.logging.history import csv_path
 from feint.train.objectives import make_objective
 

@@ -28,7 +28,7 @@ from feint.eval.comparison import RESAMPLES
 from feint.files import PARTIAL_SUFFIX, digest, read_json, remove, write_json, write_text
 from feint.fingerprints import content_digest, model_digest
 from feint.outputs import Kind, check_output
-from feint.train.checkpoint.folder import BASELINE, REPLACEMENT, TRAINED_ON, Checkpoints, Progress
+from feint.train.checkpoint.checkpoints import BASELINE, REPLACEMENT, TRAINED_ON, Checkpoints, Progress
 from feint.train.checkpoint.resume import TrainingInputs, other_clips, resumable_progress, training_inputs
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from feint.config.fields import deciding
 from feint.config.recipe import Recipe
 from feint.data.clips import Clips, DatasetClips
 from feint.data.shards.clip_writer import ClipWriter
-from feint.data.shards.corpus import drop_corpus
+from feint.data.shards.corpus_writer import drop_corpus
 from feint.data.shards.dataset import Dataset
 from feint.data.shards.store import open_store
 from feint.device import release
@@ -29,7 +29,7 @@ from feint.pipeline.negatives import review_negatives
 from feint.pipeline.run import Run
 from feint.progress import note
 from feint.records import WHOLE, Part
-from feint.train.checkpoint.folder import Progress
+from feint.train.checkpoint.checkpoints import Progress
 from feint.train.checkpoint.resume import corpus_of
 from feint.train.distributed.launch import on_devices
 
@@ -143,7 +143,7 @@ def export_run(run: Run) -> Models:
     if is_exported(run):
         note(f"Skipping export: {run.model} is up to date.")
         return {BEFORE: run.checkpoints.start, AFTER: run.model}
-    from feint.train.weights import starting_model
+    from feint.train.trainable import starting_model
 
     if run.is_replacement and (old := run.home / "model").is_dir() and not run.model.exists():
         # For what its user added to the folder and the card, which an export keeps.
@@ -238,7 +238,7 @@ def _evaluate(run: Run, models: Models, sets: Mapping[str, Clips]) -> None:
 def _scored(recipe: Recipe, models: Models, sets: Mapping[str, Clips], baseline: Path | None) -> "Results":
     from feint.eval.evaluation import evaluate
     from feint.train.data.feature_cache import cache_folder
-    from feint.train.weights import starting_model
+    from feint.train.trainable import starting_model
 
     if baseline:
         start = models[BEFORE]

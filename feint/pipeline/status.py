@@ -14,7 +14,7 @@ from feint.pipeline.baseline import baseline_of, finished_checkpoint
 from feint.pipeline.run import RESOLVED_RECIPE, Run
 from feint.pipeline.slurm.submit import job_states, submitted_jobs
 from feint.progress import printable
-from feint.train.checkpoint.folder import REPLACEMENT
+from feint.train.checkpoint.checkpoints import REPLACEMENT
 from feint.train.checkpoint.resume import corpus_of, flattened
 
 TO_DO = "to do"

@@ -19,7 +19,7 @@ from feint.config.data import DataConfig
 from feint.config.recipe import Recipe
 from feint.data.sampler import share
 from feint.data.shards.clip_writer import ClipPlan, ClipWriter, Jpegs, jpeg_frames, stored_frames
-from feint.data.shards.corpus import CorpusWriter
+from feint.data.shards.corpus_writer import CorpusWriter
 from feint.data.shards.dataset import Dataset
 from feint.data.shards.foreign import read_tar
 from feint.data.shards.prepare import AnnotatedClips
@@ -40,7 +40,7 @@ from feint.train.distributed.launch import on_devices, runs_here
 from feint.train.fit import take_steps
 from feint.train.module import Finetuning
 from feint.train.plan import make_plan
-from feint.train.weights import make_trainable
+from feint.train.trainable import make_trainable
 
 MOST_STEPS, SECONDS = 12, 30
 GPU_CLIPS, CPU_CLIPS = 64, 6

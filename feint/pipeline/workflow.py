@@ -9,7 +9,7 @@ from feint.pipeline import stages
 from feint.pipeline.baseline import train_baseline
 from feint.pipeline.check import preflight
 from feint.pipeline.run import Run
-from feint.train.checkpoint.folder import Progress
+from feint.train.checkpoint.checkpoints import Progress
 
 
 def run(recipe: Recipe, overwrite: bool = False) -> stages.Figures:

@@ -13,7 +13,7 @@ from more_itertools import chunked, flatten
 from safetensors import SafetensorError
 
 from feint.data.video.decoding import decode_clips, durations
-from feint.data.video.folder import VideoFolder
+from feint.data.video.lookup import VideoFolder
 from feint.device import inference
 from feint.errors import InputError
 from feint.files import digest

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from feint.data.features import FeatureCache
 from feint.data.video.decoding import decode_clips, durations
-from feint.data.video.folder import VideoFolder
+from feint.data.video.lookup import VideoFolder
 from feint.errors import InputError
 from feint.eval.ranks import finite
 from feint.fingerprints import content_digest

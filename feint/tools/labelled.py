@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from feint.config.tables import PLAIN_TABLE, TableConfig
+from feint.config.annotations import PLAIN_TABLE, TableConfig
 from feint.data.annotations.label_rows import read_label_rows
 from feint.data.annotations.labels import one_spelling
-from feint.data.video.folder import VideoFolder
+from feint.data.video.lookup import VideoFolder
 from feint.errors import InputError
 
 

@@ -16,7 +16,7 @@ from feint.models.encoder import VideoTextEncoder
 from feint.models.io import folder, reference
 from feint.models.io.loading import load
 from feint.progress import note
-from feint.train.checkpoint.folder import Checkpoints, Progress
+from feint.train.checkpoint.checkpoints import Checkpoints, Progress
 from feint.train.checkpoint.resume import TrainingInputs, training_inputs
 from feint.train.distributed.launch import on_devices, runs_here
 from feint.train.distributed.strategy import trainer_options
@@ -26,7 +26,7 @@ from feint.train.module import Finetuning
 from feint.train.monitor import Monitor
 from feint.train.plan import Plan, make_plan
 from feint.train.requirements import require_installed
-from feint.train.weights import as_configured, load_trained, make_trainable
+from feint.train.trainable import as_configured, load_trained, make_trainable
 
 
 def train(

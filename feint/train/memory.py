@@ -23,7 +23,7 @@ USABLE_SHARE = 0.85
 """Of a card's free memory. The rest is for fragmentation, longer captions, cuBLAS and NCCL."""
 
 
-class Step(NamedTuple):
+class TracedStep(NamedTuple):
     encode: Callable[[VideoTextEncoder, Any], Any]
     """From an encoder and the inputs to embeddings."""
     inputs: Any
@@ -59,7 +59,7 @@ class _Tracer(FlopCounter):
         return sum(self._held.values())
 
 
-def trace(encoder: VideoTextEncoder, step: Step, recomputed: float, real: bool = False) -> Trace | None:
+def trace(encoder: VideoTextEncoder, step: TracedStep, recomputed: float, real: bool = False) -> Trace | None:
     """A forward and backward pass with this share of the layers recomputed. The encoder is left as it is.
 
     Args:
@@ -120,7 +120,7 @@ def state_bytes(encoder: VideoTextEncoder, settings: TrainConfig) -> float:
     return own + weights / (ranks if settings.strategy == "zero3" else 1)
 
 
-def share_that_fits(encoder: VideoTextEncoder, step: Step, settings: TrainConfig, free: float) -> float:
+def share_that_fits(encoder: VideoTextEncoder, step: TracedStep, settings: TrainConfig, free: float) -> float:
     """The least share of the layers to recompute on a card with `free` bytes; all, where that is unknown."""
     if not can_recompute(encoder):
         return 0

@@ -24,12 +24,12 @@ from feint.train.data.batches import Batch, Chunk, StepBatches
 from feint.train.data.feature_cache import fill_caches
 from feint.train.data.loader import loader
 from feint.train.distributed.gather import gather
-from feint.train.memory import Step, recompute, share_that_fits
+from feint.train.memory import TracedStep, recompute, share_that_fits
 from feint.train.objectives import Embeddings
 from feint.train.optimizer import MAX_GRADIENT_NORM, scheduled_adamw
 from feint.train.plan import Plan
 from feint.train.precision import FIRST_LOSS_SCALE, clip_scaled, training_dtype
-from feint.train.weights import MAX_LOG_SCALE
+from feint.train.trainable import MAX_LOG_SCALE
 from feint.train.zero import ZeroStrategy
 
 
@@ -140,7 +140,9 @@ class Finetuning(lightning.LightningModule):
             return
         ranks = own_part().count
         batch = StepBatches(self.plan.batcher, self.plan.sampler, ranks - 1, ranks)[self.done_before]
-        step = Step(self._encode_chunks, batch._replace(chunks=batch.chunks[-2:]))  # more chunks take no more
+        step = TracedStep(
+            self._encode_chunks, batch._replace(chunks=batch.chunks[-2:])
+        )  # more chunks take no more
         free = min(gathered(free_bytes()))
         recompute(self.encoder, needed := share_that_fits(self.encoder, step, self.settings, free))
         if needed and is_first():

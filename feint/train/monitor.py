@@ -14,7 +14,7 @@ from feint.errors import InputError
 from feint.process import return_freed_memory
 from feint.progress import note, track
 from feint.train import validation
-from feint.train.checkpoint.folder import Checkpoints, Progress
+from feint.train.checkpoint.checkpoints import Checkpoints, Progress
 from feint.train.data.batches import Batch
 from feint.train.distributed.signals import Interrupted, on_stop_signals
 from feint.train.logging import throughput as meter

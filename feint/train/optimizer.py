@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from feint.train.checkpoint.folder import MOMENTS
+from feint.train.checkpoint.checkpoints import MOMENTS
 
 MAX_GRADIENT_NORM = 1.0
 

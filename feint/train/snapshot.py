@@ -13,9 +13,9 @@ from feint.distributed import in_step
 from feint.errors import InputError
 from feint.files import atomic
 from feint.models.encoder import VideoTextEncoder
-from feint.train.checkpoint.folder import MOMENTS, WEIGHTS, Progress
+from feint.train.checkpoint.checkpoints import MOMENTS, WEIGHTS, Progress
 from feint.train.optimizer import start_adamw
-from feint.train.weights import read_tensors, trained_tensors
+from feint.train.trainable import read_tensors, trained_tensors
 from feint.train.zero import ZeroStrategy
 
 

@@ -16,7 +16,7 @@ from safetensors.torch import load_file
 
 from feint.config.recipe import load_recipe
 from feint.data.rendered import random_scenes, write_scenes
-from feint.data.shards.corpus import CorpusWriter
+from feint.data.shards.corpus_writer import CorpusWriter
 from feint.data.shards.prepare import prepare
 from feint.distributed import joined
 from feint.models.backbones import viclip
@@ -27,11 +27,11 @@ from feint.models.io.folder import save
 from feint.models.tokens import ClipTokenizer
 from feint.negatives.corpus import corpus_name, identity
 from feint.records import Negative
-from feint.train.checkpoint.folder import Checkpoints
+from feint.train.checkpoint.checkpoints import Checkpoints
 from feint.train.distributed.signals import Interrupted
 from feint.train.fit import train
 from feint.train.objectives import SoftLabels
-from feint.train.weights import trained_model
+from feint.train.trainable import trained_model
 
 RECIPE = """
 out: run

@@ -8,10 +8,10 @@ import webdataset
 
 from feint.models.io.loading import load
 from feint.pipeline.estimates import Estimates
-from feint.train.checkpoint.folder import Checkpoints
+from feint.train.checkpoint.checkpoints import Checkpoints
 from feint.train.memory import state_bytes
 from feint.train.module import Finetuning
-from feint.train.weights import make_trainable
+from feint.train.trainable import make_trainable
 from tests.cluster.small import recipe_for
 from tests.cluster.test_memory import module_and_batch, peak_bytes
 

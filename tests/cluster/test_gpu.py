@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from feint.train.checkpoint.folder import Checkpoints
+from feint.train.checkpoint.checkpoints import Checkpoints
 from tests.cluster.small import exported, largest_difference, on_ranks, raw_gradients, recipe_for, train_until
 
 pytestmark = pytest.mark.gpu

@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 
 from feint.errors import InputError
 from feint.train import requirements
-from feint.train.checkpoint.folder import Checkpoints
+from feint.train.checkpoint.checkpoints import Checkpoints
 from feint.train.fit import train
 from tests.cluster.slurm import free_port, wait_until
 from tests.cluster.small import exported, largest_difference, recipe_for

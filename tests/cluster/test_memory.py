@@ -14,13 +14,13 @@ from feint.models.backbones.internvideo import Sizes
 from feint.models.backbones.scratch import random_internvideo
 from feint.models.io.loading import load
 from feint.train.adapters import merge_adapters
-from feint.train.checkpoint.folder import Checkpoints
+from feint.train.checkpoint.checkpoints import Checkpoints
 from feint.train.fit import train
 from feint.train.logging.history import csv_path
-from feint.train.memory import USABLE_SHARE, Step, recompute, share_that_fits, state_bytes, trace
+from feint.train.memory import USABLE_SHARE, TracedStep, recompute, share_that_fits, state_bytes, trace
 from feint.train.module import Finetuning
 from feint.train.plan import make_plan
-from feint.train.weights import load_trained, make_trainable, trained_model
+from feint.train.trainable import load_trained, make_trainable, trained_model
 from tests.cluster.small import exported, largest_difference, recipe_for, train_until
 
 
@@ -90,7 +90,7 @@ def test_the_counted_arithmetic_is_the_formulas_however_much_is_recomputed(input
 def test_as_few_layers_are_recomputed_as_fit():
     model = random_internvideo(Sizes(size=64, patch=8, width=64, layers=8, text_width=16, vocabulary=9))
     frames, settings = torch.zeros(2, 4, 3, 64, 64), TrainConfig()
-    step = Step(type(model).embed_frames, frames)
+    step = TracedStep(type(model).embed_frames, frames)
 
     def measured(share):
         recompute(model.train(), share)

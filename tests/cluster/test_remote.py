@@ -9,7 +9,7 @@ from feint.config.data import PrepareConfig
 from feint.data.rendered import random_scenes, write_scenes
 from feint.data.sampler import Sampler
 from feint.data.shards import cache as shard_cache
-from feint.data.shards.corpus import CorpusWriter
+from feint.data.shards.corpus_writer import CorpusWriter
 from feint.data.shards.dataset import Dataset
 from feint.data.shards.prepare import prepare
 from feint.errors import InputError

@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 from feint.errors import InputError
 from feint.pipeline import workflow
 from feint.pipeline.run import Run
-from feint.train.checkpoint.folder import Checkpoints
+from feint.train.checkpoint.checkpoints import Checkpoints
 from feint.train.fit import train
 from feint.train.logging.history import csv_path
 from tests.cluster.served import served

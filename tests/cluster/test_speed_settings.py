@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.train_loop import logged_figures
 from feint.models.backbones.internvideo import Sizes
-from feint.train.checkpoint.folder import Checkpoints
+from feint.train.checkpoint.checkpoints import Checkpoints
 from feint.train.fit import train
 from tests.cluster.small import largest_difference, raw_gradients, recipe_for
 

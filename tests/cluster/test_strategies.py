@@ -16,10 +16,10 @@ from feint.errors import InputError
 from feint.models.encoder import Tokens, VideoTextEncoder
 from feint.models.io.loading import load
 from feint.train import zero
-from feint.train.checkpoint.folder import Checkpoints
+from feint.train.checkpoint.checkpoints import Checkpoints
 from feint.train.objectives import Embeddings, SoftLabels
 from feint.train.plan import make_plan
-from feint.train.weights import make_trainable
+from feint.train.trainable import make_trainable
 from tests.cluster.small import exported, largest_difference, on_ranks, raw_gradients, recipe_for, train_until
 
 STRATEGIES = ["ddp", "zero1", "zero2", "zero3"] if find_spec("deepspeed") else ["ddp"]

@@ -4,8 +4,8 @@ import json
 import re
 import shlex
 
+from feint.config.annotations import AnnotationConfig
 from feint.config.fields import build, nest
-from feint.config.tables import AnnotationConfig
 from feint.data.annotations.reader import read_annotations
 
 _OPTION = r"--(?:columns\.\w+|format) (?:'[^']*'|[^\s']*[^\s'.,])"

@@ -2,9 +2,9 @@ import shutil
 
 import pytest
 
+from feint.config.annotations import AnnotationConfig
 from feint.config.data import PrepareConfig
 from feint.config.recipe import load_recipe
-from feint.config.tables import AnnotationConfig
 from feint.data.annotations.labels import label_words, other_classes
 from feint.data.annotations.reader import group_by_clip, read_annotations
 from feint.data.clips import open_clips, open_test_sets

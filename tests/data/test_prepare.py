@@ -12,10 +12,10 @@ from feint.config.data import DataConfig, PrepareConfig
 from feint.data.identity import video_hashes
 from feint.data.moments import jittered
 from feint.data.sampler import Sampler, share
-from feint.data.shards.corpus import CorpusWriter
+from feint.data.shards.corpus_writer import CorpusWriter
 from feint.data.shards.dataset import Dataset
 from feint.data.shards.prepare import prepare
-from feint.data.shards.writer import ShardWriter
+from feint.data.shards.shard_writer import ShardWriter
 from feint.data.splits import split_clips
 from feint.data.video.writer import write_video
 from feint.errors import InputError

@@ -17,7 +17,7 @@ from feint.data.clips import FolderClips
 from feint.data.video import decoding, workers
 from feint.data.video.decoder import decode_spans
 from feint.data.video.decoding import decode, decode_clips, duration_seconds
-from feint.data.video.folder import VideoFolder
+from feint.data.video.lookup import VideoFolder
 from feint.errors import InputError
 from feint.records import Clip, LooseEnd, Sample, Unreadable
 from tests.data.painted import hang_on_one_and_crash_on_two, numbers, write_numbered

@@ -14,9 +14,9 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score, confusion_m
 
 import feint
 from feint import InputError
-from feint.config.tables import TEMPLATES
+from feint.config.annotations import TEMPLATES
 from feint.eval.classification import display, scoring
-from feint.eval.classification.names import read_names
+from feint.eval.classification.class_lists import read_names
 from feint.eval.figures import as_json
 from feint.models.classes import Classes
 from feint.models.io import folder

@@ -13,7 +13,7 @@ from feint.data.clips import open_clips
 from feint.data.identity import video_hashes
 from feint.data.shards.prepare import prepare
 from feint.errors import InputError
-from feint.eval.encoding import Job, encode_clips
+from feint.eval.encoding import ClipToEncode, encode_clips
 from feint.eval.evaluation import evaluate
 from feint.eval.verdict import findings
 from feint.models.views import frame_order
@@ -155,7 +155,7 @@ def test_models_that_differ_in_their_heads_share_the_layers_and_keep_their_own_v
         for parameter in [*models["after"].video.head.parameters(), *models["deeper"].video.parameters()]:
             parameter.add_(0.05 * torch.randn_like(parameter))
     clips, ran = open_clips(jsonl(world.questions[:5]), world.videos), []
-    jobs = {number: Job(clips, number, controls=number > 1) for number in range(5)}
+    jobs = {number: ClipToEncode(clips, number, controls=number > 1) for number in range(5)}
     alone = {name: encode_clips({name: model}, jobs, 2, WHOLE)[name] for name, model in models.items()}
     for name, model in models.items():
         for module in set(model.video.modules()) - {model.video, *model.video.head.modules()}:

@@ -11,6 +11,7 @@ from torch.testing import assert_close
 import feint
 from feint import InputError
 from feint.data.shards.prepare import prepare
+from feint.models import tensor_names
 from feint.models.encoder import unit
 from feint.train.data.examples import Examples
 from tests.tiny import FRAMES, FROM_TRANSFORMERS, SIZE, tiny_model, tiny_source
@@ -59,7 +60,6 @@ def test_untouched_models_equal_transformers(family):
 
 
 def test_xclips_gradients_equal_transformers():
-    from feint.models import names
     from feint.models.backbones import clip
 
     frames, model = torch.randn(2, FRAMES, 3, SIZE, SIZE), tiny_model("xclip")
@@ -71,7 +71,7 @@ def test_xclips_gradients_equal_transformers():
     )
     for parameter in model.parameters():
         parameter.data = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
-    gradients = names.published(model, clip.rules(model))
+    gradients = tensor_names.published(model, clip.rules(model))
     for name, parameter in reference.named_parameters():
         due = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
         assert_close(gradients[name], due, atol=1e-4, rtol=1e-3, msg=name)

@@ -9,7 +9,7 @@ import feint
 from feint import InputError
 from feint.config.train import TrainConfig
 from feint.models.io import folder, reference
-from feint.train.weights import as_configured
+from feint.train.trainable import as_configured
 from tests.tiny import tiny_source
 
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.upstream import plain_copy
-from feint.models import names
+from feint.models import tensor_names
 from feint.models.backbones import internvideo
 from feint.models.backbones.internvideo import Sizes
 from feint.models.backbones.scratch import random_internvideo
@@ -51,7 +51,7 @@ def published_gradients(model):
         copied.data = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
     return {
         name.removeprefix("clip."): value
-        for name, value in names.published(holder, internvideo.RULES).items()
+        for name, value in tensor_names.published(holder, internvideo.RULES).items()
     }
 
 

@@ -4,7 +4,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from feint.data.annotations.reader import read_annotations
-from feint.negatives.table import Row, write_table
+from feint.negatives.corpus_table import CorpusRow, write_table
 from feint.records import Clip, Negative
 from tests.manual import ROOT, blocks
 from tests.negatives.conftest import MASKED_MODEL, read_lines, write_captions
@@ -54,7 +54,7 @@ def test_a_table_of_timed_clips_reads_back_as_its_questions(tmp_path, name):
         for at, verb in enumerate(["drop", "wash"])
     ]
     rows = [
-        Row(Clip("v", start, start + 2), "", f"open it{'!' * n}", negatives, ["undo it"])
+        CorpusRow(Clip("v", start, start + 2), "", f"open it{'!' * n}", negatives, ["undo it"])
         for n, start in enumerate([0, 0, 5])
     ]
     write_table(rows, tmp_path / name)

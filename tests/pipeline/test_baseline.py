@@ -13,7 +13,7 @@ from torch.testing import assert_close
 from feint.cli import main
 from feint.config.recipe import load_recipe
 from feint.pipeline import jobs
-from feint.train.checkpoint.folder import WEIGHTS, Checkpoints, Progress
+from feint.train.checkpoint.checkpoints import WEIGHTS, Checkpoints, Progress
 from tests.pipeline.tiny_project import contents, flip_bytes, metrics
 
 BASELINE = Path("run/checkpoints/without-negatives")

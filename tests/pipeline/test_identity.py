@@ -7,7 +7,7 @@ import pytest
 from feint.config.data import DataConfig
 from feint.data.clips import open_test_sets
 from feint.data.identity import identity, identity_row
-from feint.data.video.folder import VideoFolder
+from feint.data.video.lookup import VideoFolder
 from tests.pipeline.tiny_project import metrics, read_rows, write_rows
 
 

@@ -9,7 +9,7 @@ from feint.data.annotations import reader
 from feint.models.io import loading
 from feint.pipeline.export import find_checkpoint
 from feint.search import indexing
-from feint.train.checkpoint.folder import Progress
+from feint.train.checkpoint.checkpoints import Progress
 from tests.pipeline.tiny_project import contents, cut_short, flip_bytes, metrics, read_rows, write_rows
 from tests.tiny import tiny_folder
 

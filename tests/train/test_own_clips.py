@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 
 import feint
 from feint.config.recipe import load_recipe
-from feint.data.shards.corpus import CorpusWriter
+from feint.data.shards.corpus_writer import CorpusWriter
 from feint.data.shards.dataset import Dataset
 from feint.data.shards.prepare import prepare
 from feint.data.video.writer import write_video
@@ -18,12 +18,12 @@ from feint.models.backbones.clip import ClipTower
 from feint.models.io import folder
 from feint.negatives.corpus import corpus_name, identity
 from feint.records import Negative
-from feint.train.checkpoint.folder import Checkpoints
+from feint.train.checkpoint.checkpoints import Checkpoints
 from feint.train.data.examples import Examples
 from feint.train.data.feature_cache import fill_caches
 from feint.train.fit import train
 from feint.train.plan import make_plan, step_count
-from feint.train.weights import make_trainable
+from feint.train.trainable import make_trainable
 from tests.tiny import tiny_source
 
 OPPOSITES = {"left": "right", "right": "left", "in": "out", "out": "in"}

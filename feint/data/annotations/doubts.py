@@ -6,9 +6,9 @@ from collections.abc import Hashable, Sequence
 from itertools import permutations
 from typing import Any
 
-from feint.config.tables import TableConfig
+from feint.config.annotations import TableConfig
+from feint.data.annotations.column_names import hints_at_time, says_length, says_other_than_time, words
 from feint.data.annotations.columnar import Table
-from feint.data.annotations.names import hints_at_time, says_length, says_other_than_time, words
 from feint.data.annotations.roles import Roles, counts_up, sampled, unread
 from feint.data.annotations.times import Seconds, guessed_seconds, is_plain, kind_of
 from feint.errors import InputError

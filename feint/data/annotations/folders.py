@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from feint.config.data import METADATA_FILES, VIDEO_SUFFIXES
+from feint.data.annotations.column_names import SPLITS, meaning
 from feint.data.annotations.columnar import Table
 from feint.data.annotations.formats import subtitles
-from feint.data.annotations.names import SPLITS, meaning
 from feint.data.annotations.roles import Wanted
 from feint.data.annotations.tables import read_table, read_text
 from feint.errors import InputError

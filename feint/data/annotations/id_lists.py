@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
-from feint.config.tables import AS_FOUND, Columns, CompanionConfig, TableConfig
+from feint.config.annotations import AS_FOUND, Columns, CompanionConfig, TableConfig
 from feint.data.annotations.cells import parsed_list
+from feint.data.annotations.clip_tables import bad_rows, parse, say_what_was_read
+from feint.data.annotations.column_names import meaning
 from feint.data.annotations.formats.delimited import DELIMITERS, MAX_LINES_ABOVE_HEADER
 from feint.data.annotations.ids import video_key
-from feint.data.annotations.names import meaning
-from feint.data.annotations.parsing import bad_rows, parse, say_what_was_read
 from feint.data.annotations.tables import BINARY_SUFFIXES, read_text
 from feint.errors import InputError
 from feint.progress import note_once, printable

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from feint.config.tables import TableConfig
-from feint.data.annotations.parsing import OWN_NAME, Parsed, bad_rows, parse, say_what_was_read
+from feint.config.annotations import TableConfig
+from feint.data.annotations.clip_tables import OWN_NAME, Parsed, bad_rows, parse, say_what_was_read
 from feint.data.annotations.roles import is_numeric, unread
 from feint.errors import InputError
 from feint.records import Clip

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from feint.config.tables import TEMPLATES
+from feint.config.annotations import TEMPLATES
 from feint.progress import note_once
 from feint.records import Question, Sample
 

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from feint.config.tables import TableConfig
+from feint.config.annotations import TableConfig
+from feint.data.annotations.column_names import meaning
 from feint.data.annotations.columnar import Table
-from feint.data.annotations.names import meaning
 from feint.errors import InputError
 
 MAX_DEPTH = 4

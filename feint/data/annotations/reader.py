@@ -8,13 +8,13 @@ from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Literal
 
-from feint.config.tables import AS_FOUND, AnnotationConfig
+from feint.config.annotations import AS_FOUND, AnnotationConfig
 from feint.data.annotations.bulk import records, without_collection
 from feint.data.annotations.cells import single_texts
+from feint.data.annotations.clip_tables import Parsed, bad_rows, parse, say_what_was_read
+from feint.data.annotations.column_names import is_plural
 from feint.data.annotations.ids import one_name_per_video
 from feint.data.annotations.labels import label_captions, one_spelling
-from feint.data.annotations.names import is_plural
-from feint.data.annotations.parsing import Parsed, bad_rows, parse, say_what_was_read
 from feint.data.annotations.roles import is_numeric
 from feint.errors import InputError
 from feint.records import Annotation, Clip, Question, Sample

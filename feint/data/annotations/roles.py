@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from feint.config.tables import AnnotationConfig, TableConfig
+from feint.config.annotations import AnnotationConfig, TableConfig
+from feint.data.annotations.column_names import SPLITS, known, surely_names_video, time_role, words
 from feint.data.annotations.columnar import Table, squashed
 from feint.data.annotations.formats.documents import KEY, VALUE
 from feint.data.annotations.ids import split_suffix
-from feint.data.annotations.names import SPLITS, known, surely_names_video, time_role, words
 from feint.errors import InputError, suggestion
 
 Roles = dict[str, list[str]]

@@ -5,10 +5,10 @@ from functools import lru_cache, partial
 from statistics import median
 from typing import Any
 
-from feint.config.tables import TableConfig
+from feint.config.annotations import TableConfig
 from feint.data.annotations import cells
+from feint.data.annotations.column_names import is_plural, known, time_role, unit_of, words
 from feint.data.annotations.columnar import BadCell, Table
-from feint.data.annotations.names import is_plural, known, time_role, unit_of, words
 from feint.data.annotations.roles import Roles, is_numeric, refuse_twins, sampled, unread
 from feint.errors import InputError
 

@@ -14,9 +14,9 @@ import simplejpeg
 from feint.config.data import PrepareConfig
 from feint.data.identity import IDENTITY_COLUMNS, as_index, describe_unmatched, identity_row, listed_rows
 from feint.data.shards.dataset import SPLIT_CODES, Dataset, frame_member, sample_json
-from feint.data.shards.writer import FORMAT_VERSION, MANIFEST, ShardWriter
+from feint.data.shards.shard_writer import FORMAT_VERSION, MANIFEST, ShardWriter
 from feint.data.video.decoding import decode_packed
-from feint.data.video.folder import VideoFolder
+from feint.data.video.lookup import VideoFolder
 from feint.data.video.workers import available_cores
 from feint.errors import InputError
 from feint.files import digest, remove

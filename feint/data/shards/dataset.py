@@ -16,8 +16,8 @@ from typing_extensions import TypedDict  # pydantic needs this one before Python
 
 from feint.data.annotations.cells import whole_characters
 from feint.data.moments import Moments, shares
+from feint.data.shards.shard_writer import FORMAT_VERSION, MANIFEST, sample_key
 from feint.data.shards.store import REMEDY, open_store
-from feint.data.shards.writer import FORMAT_VERSION, MANIFEST, sample_key
 from feint.errors import InputError
 from feint.files import digest
 from feint.records import Clip, Negative, Question, Sample

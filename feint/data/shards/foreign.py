@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from feint.data.annotations.cells import whole_characters
+from feint.data.annotations.column_names import SPLITS
 from feint.data.annotations.ids import split_suffix
 from feint.data.annotations.layouts import is_failed_download
-from feint.data.annotations.names import SPLITS
 from feint.data.shards.remote import explained, file_system, streamed
 from feint.errors import InputError
 from feint.records import Clip, Sample
@@ -38,7 +38,7 @@ class Tar:
 
 
 @dataclass(frozen=True)
-class Entry:
+class TarSample:
     """A sample of a tar."""
 
     offset: int
@@ -82,7 +82,7 @@ def list_tars(source: str) -> list[Tar]:
 
 def read_tar(
     tar: Tar, spool: Path, wanted: Callable[[int], bool] = lambda offset: True
-) -> Generator[Entry, None, None]:
+) -> Generator[TarSample, None, None]:
     """The samples that start at wanted offsets, in one pass. Members' names never become paths."""
     numbers = count()
     with (
@@ -124,14 +124,14 @@ def _key_and_kind(name: str) -> tuple[str, str]:
     return key, kind.lower()
 
 
-def _entry(offset: int, key: str, video: Path | None, texts: dict[str, bytes]) -> Entry:
+def _entry(offset: int, key: str, video: Path | None, texts: dict[str, bytes]) -> TarSample:
     try:
         if any(len(text) > MAX_TEXT_BYTES for text in texts.values()):
             raise ValueError(f"over {MAX_TEXT_BYTES} bytes")
         metadata = dict(json.loads(texts.get("json", b"{}")))
         caption = texts.get("txt", b"").decode("utf-8-sig").strip()
     except (ValueError, TypeError, RecursionError) as error:
-        return Entry(offset, Sample(Clip(key), ()), video, f"its text cannot be read ({error})")
+        return TarSample(offset, Sample(Clip(key), ()), video, f"its text cannot be read ({error})")
     listed: Any = caption or next((metadata[name] for name in CAPTION_KEYS if metadata.get(name)), [])
     captions = [
         whole_characters(text.strip())
@@ -142,7 +142,7 @@ def _entry(offset: int, key: str, video: Path | None, texts: dict[str, bytes]) -
     sample = Sample(_clip(key, metadata), tuple(filter(None, captions)), split=split)
     problem = "it has no video" if video is None else None if sample.captions else "it has no caption"
     is_failed = video is None and is_failed_download(metadata.get("status"))
-    return Entry(offset, sample, video, FAILED_DOWNLOAD if is_failed else problem)
+    return TarSample(offset, sample, video, FAILED_DOWNLOAD if is_failed else problem)
 
 
 def _clip(key: str, metadata: dict[str, Any]) -> Clip:

@@ -10,15 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
+from feint.config.annotations import AS_FOUND, AnnotationConfig
 from feint.config.data import PrepareConfig, is_webdataset, videos_folder
-from feint.config.tables import AS_FOUND, AnnotationConfig
 from feint.data.annotations.ids import video_key
 from feint.data.annotations.reader import group_by_clip, read
 from feint.data.identity import as_index, from_root, listed_annotations, one_id_per_video
 from feint.data.shards.clip_writer import ClipPlan, ClipWriter, Jpegs, stored_frames
 from feint.data.shards.dataset import Dataset, sample_json
 from feint.data.shards.prepare_tars import TarClips
-from feint.data.video.folder import VideoFolder
+from feint.data.video.lookup import VideoFolder
 from feint.errors import InputError
 from feint.files import digest
 from feint.fingerprints import content_digest

@@ -9,7 +9,7 @@ from pathlib import Path
 from feint.config.data import PrepareConfig
 from feint.data.annotations.ids import video_key
 from feint.data.shards.clip_writer import ClipPlan, ClipWriter, Jpegs, stored_frames
-from feint.data.shards.foreign import FAILED_DOWNLOAD, Entry, Tar, list_tars, read_tar
+from feint.data.shards.foreign import FAILED_DOWNLOAD, Tar, TarSample, list_tars, read_tar
 from feint.files import digest
 from feint.progress import note, track
 from feint.records import WHOLE, Clip, Part, Unreadable
@@ -37,7 +37,7 @@ class TarClips(ClipPlan):
 
     def write(self, writer: ClipWriter, part: Part) -> None:
         mine, missing = list(filter(part.owns, range(len(self.tars)))), set(writer.pending(WHOLE))
-        failed: list[Entry] = []
+        failed: list[TarSample] = []
         for number in track(mine, "Preparing tars", len(mine), "tars"):
             if own := missing.intersection(self.shards[number]):
                 _convert(self.tars[number], self.shards[number], own, writer, failed)
@@ -46,7 +46,7 @@ class TarClips(ClipPlan):
 
 
 def _convert(
-    tar: Tar, shards: Sequence[int], missing: set[int], writer: ClipWriter, failed: list[Entry]
+    tar: Tar, shards: Sequence[int], missing: set[int], writer: ClipWriter, failed: list[TarSample]
 ) -> None:
     def shard_at(offset: int) -> int:
         return shards[offset * len(shards) // tar.size if tar.size else 0]
@@ -65,7 +65,9 @@ def _convert(
         writer.write(shard, [])
 
 
-def _listed(entries: Iterator[Entry], ids: set[str] | None, failed: list[Entry]) -> Iterator[Entry]:
+def _listed(
+    entries: Iterator[TarSample], ids: set[str] | None, failed: list[TarSample]
+) -> Iterator[TarSample]:
     for entry in entries:
         if entry.problem == FAILED_DOWNLOAD:
             failed.append(entry)
@@ -75,7 +77,7 @@ def _listed(entries: Iterator[Entry], ids: set[str] | None, failed: list[Entry])
             entry.video.unlink()
 
 
-def _decoded(entries: Iterator[Entry], settings: PrepareConfig) -> Iterator[tuple[Entry, Jpegs]]:
+def _decoded(entries: Iterator[TarSample], settings: PrepareConfig) -> Iterator[tuple[TarSample, Jpegs]]:
     ahead, behind = tee(entries)
     jobs = ((entry.video, Clip("")) for entry in ahead)  # each file is its whole clip
     for jpegs, entry in zip(stored_frames(jobs, settings), behind, strict=True):

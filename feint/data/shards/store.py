@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 from feint.data.shards.cache import LIMIT_VARIABLE, ShardCache
 from feint.data.shards.remote import explained, file_system
-from feint.data.shards.writer import MANIFEST
+from feint.data.shards.shard_writer import MANIFEST
 from feint.errors import InputError
 from feint.files import read_json
 from feint.fingerprints import sha256s

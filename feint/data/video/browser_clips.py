@@ -5,7 +5,7 @@ from pathlib import Path
 
 from feint.data.annotations.ids import vatex_source
 from feint.data.video.decoder import decode_spans, duration_seconds
-from feint.data.video.workers import Job, available_cores, in_workers
+from feint.data.video.workers import VideoTask, available_cores, in_workers
 from feint.data.video.writer import write_video
 from feint.records import Clip, Unreadable
 
@@ -17,7 +17,7 @@ SHORT_SIDE = 320
 
 def write_clips(jobs: Sequence[tuple[Path, Clip, Path]]) -> Iterator[Unreadable | None]:
     """For each video file, clip and file to write, in order: nothing, or why that failed."""
-    calls = (Job(_write_clip, source, (clip, out.absolute()), clips=2) for source, clip, out in jobs)
+    calls = (VideoTask(_write_clip, source, (clip, out.absolute()), clips=2) for source, clip, out in jobs)
     return (failure for _, failure in in_workers(calls, available_cores()))
 
 

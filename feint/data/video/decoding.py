@@ -12,7 +12,7 @@ import numpy as np
 from feint.data.moments import Moments, shares
 from feint.data.video import decoder as video
 from feint.data.video.timeline import Timeline
-from feint.data.video.workers import Job, in_workers
+from feint.data.video.workers import VideoTask, in_workers
 from feint.errors import InputError
 from feint.records import Clip, Unreadable
 
@@ -54,11 +54,11 @@ def decode_packed(
     if (count := moments if isinstance(moments, int) else len(moments)) > MAX_FRAMES:
         raise InputError(f"Cannot read {count:,} frames of a clip: the limit is {MAX_FRAMES:,}.")
 
-    def passes() -> Iterator[Job]:
+    def passes() -> Iterator[VideoTask]:
         clips_per_pass = max(1, FRAMES_PER_PASS // len(shares(moments)))
         for path, group in groupby(clips, key=lambda pair: pair[0]):
             while spans := [clip for _, clip in islice(group, clips_per_pass)]:
-                yield Job(_decode_file, path, (spans, moments, short_side, pack), len(spans))
+                yield VideoTask(_decode_file, path, (spans, moments, short_side, pack), len(spans))
 
     for job, results in in_workers(passes(), workers):
         yield from [results] * job.clips if isinstance(results, Unreadable) else results
@@ -66,7 +66,7 @@ def decode_packed(
 
 def durations(paths: Iterable[Path]) -> Iterator[float | Unreadable]:
     """For each file, in order, the seconds from the start of its first frame to the end of its last."""
-    return (seconds for _, seconds in in_workers(Job(video.duration_seconds, path) for path in paths))
+    return (seconds for _, seconds in in_workers(VideoTask(video.duration_seconds, path) for path in paths))
 
 
 def duration_seconds(path: Path) -> float:
@@ -74,7 +74,7 @@ def duration_seconds(path: Path) -> float:
 
 
 def read_timeline(path: Path) -> Timeline:
-    return readable(next(in_workers([Job(video.whole_timeline, path)]))[1], path)
+    return readable(next(in_workers([VideoTask(video.whole_timeline, path)]))[1], path)
 
 
 def readable(result: Packed | Unreadable, path: Path) -> Packed:

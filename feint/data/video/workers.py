@@ -23,7 +23,7 @@ MAX_FEEDING_WORKERS = 16
 JOBS_PER_WORKER = 4
 
 
-class Job(NamedTuple):
+class VideoTask(NamedTuple):
     """A call of `function(path, *arguments)`, which must be importable."""
 
     function: Callable[..., Any]
@@ -37,7 +37,7 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_workers(jobs: Iterable[Job], workers: int | None = None) -> Iterator[tuple[Job, Any]]:
+def in_workers(jobs: Iterable[VideoTask], workers: int | None = None) -> Iterator[tuple[VideoTask, Any]]:
     """Each job, in order, with its result or an `Unreadable` that says why it has none."""
     workers = workers or min(available_cores(), MAX_FEEDING_WORKERS)
     started = ((job, _start(job, workers)) for job in jobs)
@@ -56,7 +56,7 @@ def in_workers(jobs: Iterable[Job], workers: int | None = None) -> Iterator[tupl
         yield job, result
 
 
-def _start(job: Job, workers: int) -> Callable[[], Any]:
+def _start(job: VideoTask, workers: int) -> Callable[[], Any]:
     if job.path is None or not job.path.is_file():
         return partial(Unreadable, "no such video")
     arguments = [job.path.absolute(), *job.arguments]

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from feint.config.annotations import AS_FOUND, TEMPLATES, AnnotationConfig
 from feint.config.evaluation import EvalConfig
-from feint.config.tables import AS_FOUND, TEMPLATES, AnnotationConfig
 from feint.data.annotations.labels import label_words
 from feint.errors import InputError
 from feint.eval.classification import scoring
-from feint.eval.classification.names import MAX_CLASSES, read_names
-from feint.eval.classification.sources import Source, open_sources
-from feint.eval.encoding import Job, encode_clips, encode_texts
+from feint.eval.classification.class_lists import MAX_CLASSES, read_names
+from feint.eval.classification.given_clips import Source, open_sources
+from feint.eval.encoding import ClipToEncode, encode_clips, encode_texts
 from feint.eval.figures import Figures, as_json
 from feint.eval.kept_features import kept_features
 from feint.eval.protocol import describe_model
@@ -56,7 +56,9 @@ def classify(
     classes = Classes(names or _default_labels(known.labels, sources), templates)
 
     places = [(at, n) for at, source in enumerate(sources) for n in range(len(source.clips.samples))]
-    jobs: dict[object, Job] = {(at, n): Job(sources[at].clips, n, False) for at, n in places}
+    jobs: dict[object, ClipToEncode] = {
+        (at, n): ClipToEncode(sources[at].clips, n, False) for at, n in places
+    }
     cache = kept_features(model)
     (encoded,) = encode_clips({"model": encoder}, jobs, EvalConfig().batch_size, WHOLE, cache).values()
     found, vectors, hashes, unreadable = [], [], [], []

@@ -14,7 +14,7 @@ from feint.eval.report.advice import next_steps, weakest_first
 from feint.eval.report.answers import Training, answers
 from feint.eval.report.cases import find_cases
 from feint.eval.report.charts import histogram, line_chart, read_curves
-from feint.eval.report.classes import class_panels
+from feint.eval.report.class_panel import class_panels
 from feint.eval.report.panels import Panel
 from feint.eval.results import Results, SetResult
 from feint.eval.verdict import abilities

@@ -24,7 +24,7 @@ _ACTIONS = [
 ]
 
 
-class Step(NamedTuple):
+class NextStep(NamedTuple):
     title: str
     text: str
     command: str = ""
@@ -56,7 +56,7 @@ def weakest_first(models: Mapping[str, Figures]) -> list[Action]:
 
 def next_steps(
     sets: Sets, answers: Sequence[Answer], training: Training | None, validation: Curve
-) -> list[Step]:
+) -> list[NextStep]:
     """`validation` is the last model's validation score over the steps of its training."""
     verdicts = [verdict for answer in answers for verdict in answer.verdicts]
     topics = {finding.topic for verdict in verdicts for finding in verdict.findings}
@@ -67,42 +67,46 @@ def next_steps(
     if training:
         steps += _more_training(sets, training, validation)
     return steps or [
-        Step("Nothing here calls for a change.", "Test again when your clips or captions change.")
+        NextStep("Nothing here calls for a change.", "Test again when your clips or captions change.")
     ]
 
 
-def _decision(sets: Sets, answers: Sequence[Answer], training: Training | None) -> Iterator[Step]:
+def _decision(sets: Sets, answers: Sequence[Answer], training: Training | None) -> Iterator[NextStep]:
     better, helped = ({verdict.findings[0].topic for verdict in answer.verdicts} for answer in answers)
     words = {verdict.word for verdict in answers[0].verdicts}
     if "loss" in better:
-        yield Step("Keep the earlier model for now.", "It tells these actions apart better.")
+        yield NextStep("Keep the earlier model for now.", "It tells these actions apart better.")
     elif training and "loss" in helped:
         text = (
             "On these clips the negatives did harm. Read their examples below: they may be true of the clip."
         )
-        yield Step("Train without negatives.", text, training.again("plain", "--train.objective contrastive"))
+        yield NextStep(
+            "Train without negatives.", text, training.again("plain", "--train.objective contrastive")
+        )
     elif training and "Yes" in words and words <= {"Yes", "Not clearly"} and not _only_validation(sets):
         text = "It is clearly better on these clips, and clearly worse at nothing that was measured."
-        yield Step(
+        yield NextStep(
             "Use the model.", text, f"feint classify {training.folder}/model VIDEOS --labels actions.txt"
         )
 
 
-def _testing(sets: Sets, topics: set[str], unsettled: set[str], training: Training | None) -> Iterator[Step]:
+def _testing(
+    sets: Sets, topics: set[str], unsettled: set[str], training: Training | None
+) -> Iterator[NextStep]:
     last = {name: [*models.values()][-1] for name, models in sets.items()}
     add_set = f"{training.command} --data.test.NAME" if training else "feint eval MODEL"
     if "overlap" in topics or _only_validation(sets):
         text = "Only videos that played no part in training show what the model does on new ones."
-        yield Step("Test on other videos.", text, f"{add_set} test.csv")
+        yield NextStep("Test on other videos.", text, f"{add_set} test.csv")
     if not any("rcad" in own for own in last.values()):
-        yield Step(
+        yield NextStep(
             "Write test questions.",
             "Retrieval can be solved from objects alone. Whether the model tells actions apart shows only "
             "when a true caption meets false ones that differ in the action.",
             f"feint review test.csv --videos VIDEOS\n{add_set} test.questions.jsonl",
         )
     elif "wording" in topics:
-        yield Step(
+        yield NextStep(
             "Write questions that the wording cannot answer.",
             "Make each caption true of one clip and false of another, such as “opens” and “closes”.",
             "feint review test.csv --videos VIDEOS",
@@ -116,26 +120,26 @@ def _testing(sets: Sets, topics: set[str], unsettled: set[str], training: Traini
         margin = (figure.high - figure.low) / 2
         if videos < MIN_VIDEOS or (margin > WANTED_MARGIN and name in unsettled):
             needed = max(2 * MIN_VIDEOS, int(float(f"{videos * (margin / WANTED_MARGIN) ** 2:.1g}")))
-            yield Step(
+            yield NextStep(
                 f"Add videos to the test set “{name}”.",
                 f"With {counted(videos, 'video')}, a difference under about {margin:.0f} points is lost in "
                 f"noise. To see one of {WANTED_MARGIN} points takes roughly {needed:,}.",
             )
 
 
-def _repairs(topics: set[str], training: Training | None) -> Iterator[Step]:
+def _repairs(topics: set[str], training: Training | None) -> Iterator[NextStep]:
     if "retrieval loss" in topics and training:
-        yield Step(
+        yield NextStep(
             "Win back retrieval.",
             "Mix the trained weights with the starting ones, and score the mix.",
             f"feint export {training.folder} --blend 0.5 --out {training.folder}-blend",
         )
     if "paraphrases" in topics:
         text = "The model has learned to distrust other wordings. Give each training clip several captions."
-        yield Step("Train on paraphrases.", text)
+        yield NextStep("Train on paraphrases.", text)
 
 
-def _more_clips(sets: Sets, training: Training | None) -> Iterator[Step]:
+def _more_clips(sets: Sets, training: Training | None) -> Iterator[NextStep]:
     weak: dict[str, str] = {}
     for models in sets.values():
         *_, last = models
@@ -148,10 +152,10 @@ def _more_clips(sets: Sets, training: Training | None) -> Iterator[Step]:
         said.append(f"The model learned from only {counted(training.clips, 'clip')}.")
     if said:
         said.append("Include opposite actions in the same scene, so that only the action differs.")
-        yield Step("Train on more clips.", " ".join(said))
+        yield NextStep("Train on more clips.", " ".join(said))
 
 
-def _more_training(sets: Sets, training: Training, validation: Curve) -> Iterator[Step]:
+def _more_training(sets: Sets, training: Training, validation: Curve) -> Iterator[NextStep]:
     if _is_solved(sets):
         return
     scores = [score for _, score in validation]
@@ -159,20 +163,20 @@ def _more_training(sets: Sets, training: Training, validation: Curve) -> Iterato
     if rising or training.steps < FEW_STEPS:
         why = "The validation score was still rising at the end." if rising else "The run was very short."
         steps = max(2 * training.steps, 2 * FEW_STEPS)
-        yield Step(
+        yield NextStep(
             "Train longer.",
             f"{why} It took {counted(training.steps, 'step')}.",
             training.again("longer", f"--train.max_steps {steps}"),
         )
     if training.frozen and training.clips >= FEW_CLIPS:
-        yield Step(
+        yield NextStep(
             "Use a GPU.",
             "The video backbone was frozen. With this many clips, try training its top layers.",
             training.again("deeper", "--train.video_layers 4"),
         )
     elif training.frozen:
         text = "The video backbone was frozen. A GPU could train it, but few clips invite overfitting."
-        yield Step("A GPU can wait.", text)
+        yield NextStep("A GPU can wait.", text)
 
 
 def _only_validation(sets: Sets) -> bool:

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from feint.config.tables import AS_FOUND, AnnotationConfig
+from feint.config.annotations import AS_FOUND, AnnotationConfig
 from feint.data.annotations.ids import video_key
 from feint.data.annotations.reader import read_annotations
 from feint.data.video.browser_clips import write_clips
-from feint.data.video.folder import VideoFolder
+from feint.data.video.lookup import VideoFolder
 from feint.errors import InputError
 from feint.eval.review.rows import identity, saved_lines
 from feint.files import digest, write_text

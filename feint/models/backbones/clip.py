@@ -14,14 +14,14 @@ from torch import Tensor, nn
 
 from feint.data.transforms import Preprocessing
 from feint.files import read_json
-from feint.models import names
+from feint.models import tensor_names
 from feint.models.backbones.processor import read_processor, to_preprocessing
 from feint.models.encoder import reorder
 from feint.models.image_tower import ImageTower
 from feint.models.initialisation import blank, seeded
 from feint.models.layers import ACTIVATIONS, Attention, FrameStem, Layer, Projection, Stack, empty
-from feint.models.names import Rule
 from feint.models.temporal_head import TemporalHead
+from feint.models.tensor_names import Rule
 from feint.models.text import CausalText
 from feint.models.tokens import CLIP_VOCABULARY, ClipTokenizer
 from feint.models.towers import TwoTowers
@@ -193,7 +193,7 @@ def read(folder: Path) -> TwoTowers:
     if model.family == "clip":
         with seeded():
             model.video.head.temporal = TemporalHead(sections(architecture["config"])[2])
-    names.adopt(model, rules(model), weights, folder)
+    tensor_names.adopt(model, rules(model), weights, folder)
     model.preprocessing = replace(
         to_preprocessing(architecture["processor"], model.preprocessing.size),
         frames=model.preprocessing.frames,
@@ -234,14 +234,14 @@ def rules(model: TwoTowers) -> list[Rule]:
         Rule("log_scale", "logit_scale"),
         Rule("text.stem.tokens", "text_model.embeddings.token_embedding.weight"),
         Rule("text.stem.positions", "text_model.embeddings.position_embedding.weight"),
-        *names.below("text.layers.#", "text_model.encoder.layers.#", _LAYER),
+        *tensor_names.below("text.layers.#", "text_model.encoder.layers.#", _LAYER),
         Rule("text.head.norm", "text_model.final_layer_norm"),
         Rule("text.head.linear", "text_projection"),
-        *names.below("video.stem", "vision_model", stem),
-        *names.below("video.layers.#", "vision_model.encoder.layers.#", _LAYER | _MESSAGES),
+        *tensor_names.below("video.stem", "vision_model", stem),
+        *tensor_names.below("video.layers.#", "vision_model.encoder.layers.#", _LAYER | _MESSAGES),
         Rule("video.head.projection.norm", "vision_model.post_layernorm"),
         Rule("video.head.projection.linear", "visual_projection"),
-        names.with_axes("video.head.temporal.positions", "mit.position_embedding", 1),
-        *names.below("video.head.temporal.layers.#", "mit.encoder.layers.#", _LAYER),
+        tensor_names.with_axes("video.head.temporal.positions", "mit.position_embedding", 1),
+        *tensor_names.below("video.head.temporal.layers.#", "mit.encoder.layers.#", _LAYER),
         *(Rule(f"prompts.{index}", name) for index, name in enumerate(model.architecture["prompts"])),
     ]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from feint.data.transforms import Preprocessing
-from feint.models import names
+from feint.models import tensor_names
 from feint.models.backbones.depthwise import DepthwiseConv3d
 from feint.models.encoder import reorder
 from feint.models.layers import (
@@ -21,7 +21,7 @@ from feint.models.layers import (
     empty,
     for_products,
 )
-from feint.models.names import Rule, Shapes
+from feint.models.tensor_names import Rule, Shapes
 from feint.models.text import CausalText
 from feint.models.tokens import CLIP_VOCABULARY, ClipTokenizer
 from feint.models.towers import TwoTowers, VideoTower
@@ -148,7 +148,7 @@ def is_used(name: str) -> bool:
 
 
 _GLOBAL_BLOCK = {
-    **names.OPENAI_LAYER,
+    **tensor_names.OPENAI_LAYER,
     **{
         f"attention.{role}_{kind}": f"attn.in_proj_{kind}"
         for role in ("key", "value")
@@ -158,13 +158,13 @@ _GLOBAL_BLOCK = {
 }
 RULES = [
     Rule("log_scale", "clip.logit_scale"),
-    *names.openai_text("clip"),
-    *names.openai_stem("clip.visual"),
-    *names.below("video.layers.#", "clip.visual.transformer.resblocks.#", names.OPENAI_LAYER),
-    *names.below("video.head.blocks.#", "clip.visual.transformer.dec.#", _GLOBAL_BLOCK),
+    *tensor_names.openai_text("clip"),
+    *tensor_names.openai_stem("clip.visual"),
+    *tensor_names.below("video.layers.#", "clip.visual.transformer.resblocks.#", tensor_names.OPENAI_LAYER),
+    *tensor_names.below("video.head.blocks.#", "clip.visual.transformer.dec.#", _GLOBAL_BLOCK),
     Rule("video.head.blocks.#.motion", "clip.visual.transformer.dpe.#"),
-    names.with_axes("video.head.query", "clip.visual.transformer.temporal_cls_token", 2),
+    tensor_names.with_axes("video.head.query", "clip.visual.transformer.temporal_cls_token", 2),
     Rule("video.head.balance", "clip.visual.transformer.balance"),
     Rule("video.head.projection.norm", "clip.visual_ln_post"),
-    names.bare_matrix("video.head.projection.linear", "clip.visual_proj"),
+    tensor_names.bare_matrix("video.head.projection.linear", "clip.visual_proj"),
 ]

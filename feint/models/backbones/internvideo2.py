@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from feint.errors import InputError
-from feint.models import names
+from feint.models import tensor_names
 from feint.models.backbones.viclip import assemble
 from feint.models.layers import (
     Attention,
@@ -21,7 +21,7 @@ from feint.models.layers import (
     for_products,
     with_class_token,
 )
-from feint.models.names import Rule, Shapes
+from feint.models.tensor_names import Rule, Shapes
 from feint.models.towers import JointTower, TwoTowers
 from feint.models.weights import Weights
 
@@ -147,7 +147,7 @@ def merge(files: Mapping[Path, Weights], source: object) -> Weights:
 
 _MOBILECLIP_LAYER = {
     "norm1": "pre_norm_mha.0",
-    **names.packed("attention", "pre_norm_mha.1.qkv_proj"),
+    **tensor_names.packed("attention", "pre_norm_mha.1.qkv_proj"),
     "attention.out": "pre_norm_mha.1.out_proj",
     "norm2": "pre_norm_ffn.0",
     "mlp.up": "pre_norm_ffn.1",
@@ -155,7 +155,7 @@ _MOBILECLIP_LAYER = {
 }
 _BLOCK = {
     "norm1": "norm1",
-    **names.packed("attention", "attn.qkv"),
+    **tensor_names.packed("attention", "attn.qkv"),
     "query_norm": "attn.q_norm",
     "key_norm": "attn.k_norm",
     "attention.out": "attn.proj",
@@ -176,17 +176,17 @@ _POOLING = {
     "attention.out": "cross_attn.proj",
 }
 RULES = [
-    names.temperature("temp"),
+    tensor_names.temperature("temp"),
     Rule("text.stem.tokens", "text_encoder.embedding_layer.weight"),
-    names.with_axes("text.stem.positions", "text_encoder.positional_embedding.pos_embed.pos_embed", 2),
-    *names.below("text.layers.#", "text_encoder.transformer.#", _MOBILECLIP_LAYER),
+    tensor_names.with_axes("text.stem.positions", "text_encoder.positional_embedding.pos_embed.pos_embed", 2),
+    *tensor_names.below("text.layers.#", "text_encoder.transformer.#", _MOBILECLIP_LAYER),
     Rule("text.head.norm", "text_encoder.final_layer_norm"),
-    names.bare_matrix("text.head.linear", "text_encoder.projection_layer"),
-    names.video_kernel("video.stem.patches", "vision_encoder.patch_embed.proj"),
+    tensor_names.bare_matrix("text.head.linear", "text_encoder.projection_layer"),
+    tensor_names.video_kernel("video.stem.patches", "vision_encoder.patch_embed.proj"),
     Rule("video.stem.patches.bias", "vision_encoder.patch_embed.proj.bias"),
-    names.with_axes("video.stem.class_token", "vision_encoder.cls_token", 2),
-    names.with_axes("video.stem.positions", "vision_encoder.pos_embed", 1),
-    *names.below("video.layers.#", "vision_encoder.blocks.#", _BLOCK),
-    *names.below("video.head", "vision_encoder.clip_projector", _POOLING),
-    *names.below("video.head.projection", "vision_align", {"norm": "0", "linear": "1"}),
+    tensor_names.with_axes("video.stem.class_token", "vision_encoder.cls_token", 2),
+    tensor_names.with_axes("video.stem.positions", "vision_encoder.pos_embed", 1),
+    *tensor_names.below("video.layers.#", "vision_encoder.blocks.#", _BLOCK),
+    *tensor_names.below("video.head", "vision_encoder.clip_projector", _POOLING),
+    *tensor_names.below("video.head.projection", "vision_align", {"norm": "0", "linear": "1"}),
 ]

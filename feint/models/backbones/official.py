@@ -7,7 +7,7 @@ from types import ModuleType
 
 from feint.errors import InputError
 from feint.hub import hub_file
-from feint.models import names
+from feint.models import tensor_names
 from feint.models.backbones import internvideo, internvideo2, viclip
 from feint.models.initialisation import blank, described_by
 from feint.models.towers import TwoTowers
@@ -76,9 +76,9 @@ def read(paths: Sequence[Path], source: object) -> TwoTowers:
         weights = internvideo2.merge(files, source)
     weights = {name: tensor for name, tensor in weights.items() if family.is_used(name)}
     with described_by(source):
-        architecture = family.infer(names.Shapes(weights, source))
+        architecture = family.infer(tensor_names.Shapes(weights, source))
     model = blank(family.build, architecture, source)
-    names.adopt(model, family.RULES, weights, source)
+    tensor_names.adopt(model, family.RULES, weights, source)
     return model
 
 

@@ -16,8 +16,8 @@ from feint.models.backbones.from_transformers import blank_model, transformers_c
 from feint.models.backbones.processor import read_processor, to_preprocessing
 from feint.models.backbones.wrapped import PretrainedTokenizer, WrappedImages, WrappedText
 from feint.models.initialisation import described_by, seeded
-from feint.models.names import Rule
 from feint.models.temporal_head import TemporalHead
+from feint.models.tensor_names import Rule
 from feint.models.towers import TwoTowers
 from feint.models.weights import read_folder_weights, require_match
 

@@ -5,9 +5,9 @@ from typing import Any
 from torch import Tensor, nn
 
 from feint.data.transforms import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
-from feint.models import names
+from feint.models import tensor_names
 from feint.models.layers import FrameStem, Layer, Projection, Stack, empty, with_class_token
-from feint.models.names import Rule, Shapes
+from feint.models.tensor_names import Rule, Shapes
 from feint.models.text import CausalText
 from feint.models.tokens import ClipTokenizer
 from feint.models.towers import JointTower, TwoTowers
@@ -66,11 +66,13 @@ def is_used(name: str) -> bool:
 
 
 RULES = [
-    names.temperature("temp"),
-    *names.openai_text("text_encoder"),
-    *names.openai_stem("vision_encoder"),
-    names.with_axes("video.stem.times", "vision_encoder.temporal_positional_embedding", 1),
-    *names.below("video.layers.#", "vision_encoder.transformer.resblocks.#", names.OPENAI_LAYER),
+    tensor_names.temperature("temp"),
+    *tensor_names.openai_text("text_encoder"),
+    *tensor_names.openai_stem("vision_encoder"),
+    tensor_names.with_axes("video.stem.times", "vision_encoder.temporal_positional_embedding", 1),
+    *tensor_names.below(
+        "video.layers.#", "vision_encoder.transformer.resblocks.#", tensor_names.OPENAI_LAYER
+    ),
     Rule("video.head.norm", "vision_encoder.ln_post"),
-    names.bare_matrix("video.head.linear", "vision_encoder.proj"),
+    tensor_names.bare_matrix("video.head.linear", "vision_encoder.proj"),
 ]

@@ -15,7 +15,7 @@ from feint.models.backbones.processor import read_processor, to_preprocessing
 from feint.models.backbones.wrapped import PretrainedTokenizer, WrappedText
 from feint.models.encoder import reorder
 from feint.models.initialisation import described_by, seeded
-from feint.models.names import Rule
+from feint.models.tensor_names import Rule
 from feint.models.towers import TwoTowers, VideoTower
 
 FAMILY = "videoprism"

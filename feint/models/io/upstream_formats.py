@@ -11,7 +11,7 @@ from torch import nn
 
 from feint.errors import InputError
 from feint.files import write_json
-from feint.models import names
+from feint.models import tensor_names
 from feint.models.backbones import clip, internvideo, official, viclip
 from feint.models.change_head import ChangeHead
 from feint.models.encoder import VideoTextEncoder
@@ -43,7 +43,7 @@ def require_origin(model: VideoTextEncoder, format_name: str) -> None:
 
 
 def write_upstream(model: Any, out: Path) -> None:
-    weights = names.published(model, official.FAMILIES[model.family].RULES)
+    weights = tensor_names.published(model, official.FAMILIES[model.family].RULES)
     weights = {name: tensor.contiguous() for name, tensor in weights.items()}
     if model.family == internvideo.FAMILY:
         # Upstream's class has this tensor and never uses it.
@@ -70,7 +70,7 @@ def write_transformers(model: Any, out: Path) -> None:
         from feint.models.backbones import pretrained
 
         rules = pretrained.rules(model)
-    folder.write_weights(names.published(model, rules), out / folder.WEIGHTS)
+    folder.write_weights(tensor_names.published(model, rules), out / folder.WEIGHTS)
     config = {key: value for key, value in model.architecture["config"].items() if key != "torch_dtype"}
     write_json(out / folder.CONFIG, config | {"dtype": "float32"})
     write_json(out / "preprocessor_config.json", model.architecture["processor"])

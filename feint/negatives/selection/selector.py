@@ -8,7 +8,7 @@ from typing import NamedTuple
 from feint.config.negatives import NegativesConfig
 from feint.negatives.candidates import Candidate, Kind, NegativeGenerator, Proposal, Vocabulary
 from feint.negatives.components import is_usable, load_components
-from feint.negatives.generators.classes import ClassNegatives
+from feint.negatives.generators.other_classes import ClassNegatives
 from feint.negatives.parsing import CaptionParser, Parse
 from feint.negatives.selection.balance import Balance, Offer
 from feint.negatives.selection.census import Census, Item

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from feint.config.tables import PLAIN_TABLE, TableConfig
+from feint.config.annotations import PLAIN_TABLE, TableConfig
 from feint.data.annotations.tables import read_text
-from feint.data.video.folder import VideoFolder
+from feint.data.video.lookup import VideoFolder
 from feint.errors import InputError
 from feint.progress import note, printable
 from feint.tools.holdout import Member, split

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 
-from feint.config.tables import PLAIN_TABLE, TableConfig
+from feint.config.annotations import PLAIN_TABLE, TableConfig
+from feint.data.annotations.column_names import time_role
 from feint.data.annotations.id_lists import read_ids
 from feint.data.annotations.ids import split_suffix, video_key
 from feint.data.annotations.label_rows import read_segment_rows
 from feint.data.annotations.labels import one_spelling
-from feint.data.annotations.names import time_role
 from feint.data.annotations.tables import TABLE_SUFFIXES, read_text
 from feint.errors import InputError, suggestion
 from feint.progress import note, printable

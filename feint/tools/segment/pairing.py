@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from feint.config.tables import PLAIN_TABLE, TableConfig
+from feint.config.annotations import PLAIN_TABLE, TableConfig
 from feint.errors import InputError
 from feint.progress import note
 from feint.tools.segment.label_files import Labels, listed_videos, matching_keys, read_labels

@@ -8,7 +8,7 @@ import numpy as np
 
 from feint.config.segment import SegmentConfig
 from feint.data.annotations.layouts import breakfast_videos
-from feint.data.video.folder import VideoFolder
+from feint.data.video.lookup import VideoFolder
 from feint.data.video.timeline import END_TOLERANCE_SECONDS
 from feint.errors import InputError
 from feint.progress import note

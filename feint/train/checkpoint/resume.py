@@ -17,10 +17,10 @@ from feint.data.clips import Clips, open_test_sets
 from feint.data.identity import distinct, video_hashes
 from feint.data.shards.dataset import Dataset
 from feint.data.splits import Splits, split_clips
-from feint.data.video.folder import VideoFolder
+from feint.data.video.lookup import VideoFolder
 from feint.errors import InputError
 from feint.fingerprints import model_digest
-from feint.train.checkpoint.folder import Checkpoints, Progress, home_of
+from feint.train.checkpoint.checkpoints import Checkpoints, Progress, home_of
 
 OWN_MODEL = "the run's own earlier model"
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from feint.errors import InputError
 from feint.files import write_text
-from feint.train.checkpoint.folder import Progress, home_of
+from feint.train.checkpoint.checkpoints import Progress, home_of
 
 
 def csv_path(run: Path) -> Path:

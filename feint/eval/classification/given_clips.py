@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from feint.config.tables import AnnotationConfig
+from feint.config.annotations import AnnotationConfig
 from feint.data.annotations.folders import metadata_files
 from feint.data.annotations.ids import split_suffix
 from feint.data.annotations.reader import group_by_clip, read_annotations
 from feint.data.clips import Clips, FolderClips, is_dataset, open_clips
 from feint.data.identity import one_id_per_video
-from feint.data.video.folder import VideoFolder
+from feint.data.video.lookup import VideoFolder
 from feint.errors import InputError
 from feint.progress import note
 from feint.records import Clip, Sample

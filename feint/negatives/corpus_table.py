@@ -24,7 +24,7 @@ TABLE = Kind(
 ROWS_PER_GROUP = 20_000
 
 
-class Row(NamedTuple):
+class CorpusRow(NamedTuple):
     clip: Clip
     split: str
     caption: str
@@ -32,14 +32,14 @@ class Row(NamedTuple):
     paraphrases: list[str]
 
 
-def corpus_rows(dataset: Dataset, corpus: str) -> Iterator[Row]:
+def corpus_rows(dataset: Dataset, corpus: str) -> Iterator[CorpusRow]:
     for number, sample in enumerate(dataset.samples()):
         made = dataset.negatives(number, corpus), dataset.paraphrases(number, corpus)
         for caption, negatives, paraphrases in zip(sample.captions, *made, strict=True):
-            yield Row(sample.clip, sample.split, caption, negatives, paraphrases)
+            yield CorpusRow(sample.clip, sample.split, caption, negatives, paraphrases)
 
 
-def write_table(rows: Iterable[Row], out: Path) -> None:
+def write_table(rows: Iterable[CorpusRow], out: Path) -> None:
     """`counterfactual` makes it a file of questions for `feint eval`, and the other lists describe each."""
     records = (
         {
@@ -84,12 +84,12 @@ def _write_parquet(records: Iterable[dict[str, Any]], path: Path) -> None:
             writer.write_table(pa.Table.from_pylist(group, schema))
 
 
-def read_table(path: Path) -> list[Row]:
+def read_table(path: Path) -> list[CorpusRow]:
     """A file that feint wrote, or any with counterfactuals, whose spans are then found by comparison."""
     rows = _own_rows(path) if TABLE.recognises(path) else None
     if rows is None:
         rows = [
-            Row(
+            CorpusRow(
                 row.clip,
                 row.split,
                 row.caption,
@@ -103,11 +103,11 @@ def read_table(path: Path) -> list[Row]:
     return rows
 
 
-def _own_rows(path: Path) -> list[Row] | None:
+def _own_rows(path: Path) -> list[CorpusRow] | None:
     """None for a file of version 0.1, which has no spans."""
     import pyarrow.parquet as pq
 
-    rows: list[Row] = []
+    rows: list[CorpusRow] = []
     try:
         with path.open("rb") as file:
             lines = map(json.loads, filter(bytes.strip, file))
@@ -123,14 +123,14 @@ def _own_rows(path: Path) -> list[Row] | None:
     return rows
 
 
-def _row(record: dict[str, Any]) -> Row:
+def _row(record: dict[str, Any]) -> CorpusRow:
     lists = (record[name] for name in ("counterfactual", "char_span", "kind", "similarity", "true_when"))
     negatives = [
         Negative(str(text), int(start), int(end), kind, "feint", similarity, tuple(true_when))
         for text, (start, end), kind, similarity, true_when in zip(*lists, strict=True)
     ]
     clip = Clip(record["video"], record.get("start"), record.get("end"))
-    return Row(
+    return CorpusRow(
         clip, record.get("split") or "", str(record["caption"]), negatives, record.get("paraphrase") or []
     )
 

@@ -18,7 +18,7 @@ from feint.models.encoder import VideoTextEncoder
 from feint.models.image_tower import use_change_head
 from feint.models.io.loading import load
 from feint.train.adapters import add_adapters, merge_adapters
-from feint.train.checkpoint.folder import WEIGHTS, Checkpoints, Progress
+from feint.train.checkpoint.checkpoints import WEIGHTS, Checkpoints, Progress
 from feint.train.optimizer import whole_shape
 
 MAX_LOG_SCALE = math.log(100)

@@ -9,7 +9,7 @@ from typing import Any
 from filelock import FileLock
 
 from feint.data.shards.dataset import Dataset
-from feint.data.shards.writer import MANIFEST, ShardWriter
+from feint.data.shards.shard_writer import MANIFEST, ShardWriter
 from feint.files import digest, write_json
 from feint.records import Negative, Part
 

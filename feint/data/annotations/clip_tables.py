@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
-from feint.config.tables import TableConfig
+from feint.config.annotations import TableConfig
 from feint.data.annotations import cells, folders
+from feint.data.annotations.column_names import SPLITS, is_plural, meaning, surely_names_video, unit_of
 from feint.data.annotations.columnar import BadCell, Table
 from feint.data.annotations.doubts import refuse_false_captions, refuse_unread_times
 from feint.data.annotations.layouts import LAYOUTS, PLAIN, Layout
-from feint.data.annotations.names import SPLITS, is_plural, meaning, surely_names_video, unit_of
 from feint.data.annotations.nested import flattened
 from feint.data.annotations.roles import Roles, Wanted, assign, stated, unread
 from feint.data.annotations.tables import read_table
