@@ -103,11 +103,11 @@ def free_bytes() -> int:
     return torch.cuda.get_device_properties(device).total_memory
 
 
-def compute_dtype(half: Half = "gpu") -> "torch.dtype":
-    """The type of matrix products on this process's device. Cached results should be keyed by it."""
+def compute_dtype(half: Half = "gpu", device: "torch.device | None" = None) -> "torch.dtype":
+    """The type of matrix products on a device, by default this process's. Key cached results by it."""
     import torch
 
-    if half != "never" and local_device().type == "cuda":
+    if half != "never" and (device or local_device()).type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     # Without instructions for it, a CPU is slower in bf16 than in fp32.
     return torch.bfloat16 if half == "anywhere" and torch.cpu._is_avx512_bf16_supported() else torch.float32

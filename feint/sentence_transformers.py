@@ -60,7 +60,8 @@ class VideoText(InputModule):
             found.append((features["text_rows"], unit(self.model.embed_tokens(tokens))))
         if "video_rows" in features:
             frames = self.model.preprocessing.normalise(features["frames"])
-            found.append((features["video_rows"], self.model.encode_frames(frames)))
+            with self.model.in_trained_precision():
+                found.append((features["video_rows"], self.model.encode_frames(frames)))
         rows, vectors = map(torch.cat, zip(*found, strict=True))
         summed = vectors.new_zeros(len(features["rows"]), vectors.shape[1]).index_add(0, rows, vectors)
         return features | {"sentence_embedding": unit(summed)}

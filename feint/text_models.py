@@ -14,7 +14,7 @@ from feint.hub import model_folder
 def loading(name: str, what: str) -> Iterator[None]:
     """Turn a failure to load a model into a message that names it."""
     try:
-        with without_progress_bars():
+        with quiet_transformers():
             yield
     except (OSError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
@@ -22,16 +22,18 @@ def loading(name: str, what: str) -> Iterator[None]:
 
 
 @contextmanager
-def without_progress_bars() -> Iterator[None]:
-    """transformers draws one for every load from disk, into job logs too."""
+def quiet_transformers() -> Iterator[None]:
+    """No progress bar in job logs, and no warning about what feint checks itself or never uses."""
     from transformers.utils import logging
 
-    was_enabled = logging.is_progress_bar_enabled()
+    had_bars, verbosity = logging.is_progress_bar_enabled(), logging.get_verbosity()
     logging.disable_progress_bar()
+    logging.set_verbosity_error()
     try:
         yield
     finally:
-        if was_enabled:
+        logging.set_verbosity(verbosity)
+        if had_bars:
             logging.enable_progress_bar()
 
 

@@ -4,6 +4,7 @@ import hashlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
@@ -17,7 +18,7 @@ from torch.nn import functional
 from feint.config.fields import TrainedLayers
 from feint.data.transforms import Preprocessing
 from feint.data.video.decoding import decode_clips, readable
-from feint.device import Half
+from feint.device import Half, autocast, compute_dtype
 from feint.errors import InputError
 from feint.files import digest
 from feint.models.classes import Classes
@@ -104,6 +105,12 @@ class VideoTextEncoder(nn.Module, ABC):
     def half_precision(self) -> Half:
         """Where its frozen layers may run in 16 bits."""
         return "anywhere" if self.bf16 else "gpu"
+
+    def in_trained_precision(self) -> AbstractContextManager[object]:
+        """For a model that learned on frozen layers in bf16, 16 bits wherever its device is faster so."""
+        if not self.bf16 or self.device.type not in ("cpu", "cuda"):
+            return nullcontext()
+        return autocast(self.device, compute_dtype("anywhere", self.device))
 
     def embed_frames(self, frames: Tensor) -> Tensor:
         """Trunk and top in one differentiable pass: (B, D) embeddings of any length."""
@@ -194,7 +201,8 @@ class VideoTextEncoder(nn.Module, ABC):
     def encode_video(self, paths: Sequence[str | PathLike[str]]) -> Tensor:
         """(N, D) unit-length embeddings of video files."""
         paths = [paths] if isinstance(paths, str | PathLike) else list(paths)
-        vectors = list(self.encode_decoded(self.decode_files(paths)))
+        with self.in_trained_precision():
+            vectors = list(self.encode_decoded(self.decode_files(paths)))
         return torch.stack(vectors) if vectors else self.encode_text([])
 
     def decode_files(self, paths: Sequence[str | PathLike[str]]) -> Iterator[Any]:

@@ -28,6 +28,7 @@ _LEAD_IN = lex.FUNCTION_WORDS - lex.OBJECTS - lex.PREPOSITIONS | lex.word_set(
     "to before after by without for finally"
 )
 _NOT_DONE = re.compile(r"(?:\b(?:not|never|no|nobody|without|cannot)|n['’]t)\W+(?:\w+\W+)?$", re.IGNORECASE)
+_ADVERBIAL = lex.word_set("asleep first last wide low high home outdoors indoors fast deep live online")
 _OPEN_A_CLAUSE = lex.word_set("how what why where whether that if to")
 PATHS = lex.word_set("into onto from off to toward towards") | {
     *("out of", "off of", "away from", "closer to", "farther from", "further from", "from under")
@@ -187,19 +188,7 @@ def head(noun_phrase: str) -> str:
 
 
 def is_adverbial(word: str) -> bool:
-    return word in (
-        "asleep",
-        "first",
-        "last",
-        "wide",
-        "low",
-        "high",
-        "home",
-        "outdoors",
-        "indoors",
-        "fast",
-        "deep",
-    ) or (bool(lex.readings(word, "RB")) and not lex.readings(word, "NN"))
+    return word in _ADVERBIAL or (bool(lex.readings(word, "RB")) and not lex.readings(word, "NN"))
 
 
 def _before(words: Sequence[str], word: str) -> Sequence[str]:

@@ -10,7 +10,7 @@ from feint.errors import InputError
 from feint.pipeline import stages
 from feint.pipeline.baseline import baseline_of, finished_checkpoint, train_baseline
 from feint.pipeline.run import Run
-from feint.pipeline.slurm.submit import refuse_second_submission, submit_jobs, tried_scripts
+from feint.pipeline.slurm.submit import refuse_queued_run, submit_jobs, tried_scripts
 from feint.pipeline.workflow import started
 from feint.records import WHOLE, Part
 
@@ -18,9 +18,9 @@ from feint.records import WHOLE, Part
 def submit_run(recipe: Recipe, overwrite: bool = False) -> dict[str, str]:
     """Whatever can fail now does so before anything is written or queued. Returns job ids by stage."""
     scripts, run = tried_scripts(recipe), Run(recipe, overwrite)
-    refuse_second_submission(recipe)
+    refuse_queued_run(recipe.out)
     with started(run, here=False):
-        refuse_second_submission(recipe)  # again, now that no other command can be submitting
+        refuse_queued_run(recipe.out)  # again, now that no other command can be submitting
         if (progress := run.progress) and progress.finished:
             done = ["negatives", *["prepare"] * run.dataset_is_current]
             if not baseline_of(run) or finished_checkpoint(run):  # the same job trains it

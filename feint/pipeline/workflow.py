@@ -9,7 +9,8 @@ from feint.pipeline import stages
 from feint.pipeline.baseline import train_baseline
 from feint.pipeline.check import preflight
 from feint.pipeline.run import Run
-from feint.train.checkpoint.checkpoints import Progress
+from feint.pipeline.slurm.submit import refuse_queued_run
+from feint.train.checkpoint.checkpoints import REPLACEMENT, Progress
 
 
 def run(recipe: Recipe, overwrite: bool = False) -> stages.Figures:
@@ -39,6 +40,8 @@ def started(run: Run, here: bool = True) -> Iterator[None]:
     with ExitStack() as held:
         if was_begun := (run.home / ".run.lock").exists():
             held.enter_context(run.claimed())
+        if here and (run.home / REPLACEMENT).is_dir():  # `begin` would take it for abandoned
+            refuse_queued_run(run.home)
         preflight(run, here)
         if not was_begun:
             held.enter_context(run.claimed())

@@ -140,9 +140,8 @@ class Finetuning(lightning.LightningModule):
             return
         ranks = own_part().count
         batch = StepBatches(self.plan.batcher, self.plan.sampler, ranks - 1, ranks)[self.done_before]
-        step = TracedStep(
-            self._encode_chunks, batch._replace(chunks=batch.chunks[-2:])
-        )  # more chunks take no more
+        # More chunks than two take no more memory.
+        step = TracedStep(self._encode_chunks, batch._replace(chunks=batch.chunks[-2:]))
         free = min(gathered(free_bytes()))
         recompute(self.encoder, needed := share_that_fits(self.encoder, step, self.settings, free))
         if needed and is_first():

@@ -37,10 +37,9 @@ def write_snapshot(
                     (folder / file).write_bytes(content := save(tensors))
                     checksums[file] = hashlib.sha256(content).hexdigest()
                 replace(progress, checksums=checksums).write(folder)
-        except OSError as error:
+        except InputError as error:
             raise InputError(
-                f"Cannot write {checkpoint}: {error.strerror}. Earlier checkpoints are intact: "
-                "make room, and run the same command again."
+                f"{error} Earlier checkpoints are intact: make room, and run the same command again."
             ) from error
 
 

@@ -229,3 +229,17 @@ def test_a_submitted_recipe_reaches_its_report_through_one_requeue(inputs, tmp_p
     assert 10 <= trained["resumed_from_step"] < 40
     assert len(list((out / "slurm").glob("*.log"))) == 7
     assert cli("status", out).out.count("done: ") == 5
+
+
+def test_a_local_run_leaves_the_replacement_of_queued_jobs_alone(inputs, tmp_path, cli, slurm):
+    command = ["train", inputs / "recipe.yaml", "--out", tmp_path / "run"]
+    assert cli(*command).status == 0
+    waiting = ["--overwrite", "--cluster.options", "begin=now+1hour"]
+    assert cli("submit", *command[1:], *waiting).status == 0
+    outcome = cli(*command)
+    jobs = json.loads((tmp_path / "run/slurm/jobs.json").read_text())
+    slurm("scancel", *jobs.values())
+    assert outcome.status == 2 and "in the queue already" in outcome.err
+    assert (tmp_path / "run/.replacement").is_dir()
+    wait_until(lambda: not slurm("squeue", "--noheader").stdout, 60)
+    assert cli(*command).status == 0

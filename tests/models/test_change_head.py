@@ -1,5 +1,6 @@
 """The change head: what it reads of a clip, where it starts, and that it survives every export."""
 
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
@@ -7,6 +8,8 @@ from torch.testing import assert_close
 import feint
 from feint import InputError
 from feint.config.export import ExportConfig
+from feint.data.rendered import random_scenes
+from feint.data.video.writer import write_video
 from feint.models.change_head import WAVES, describe
 from feint.models.flow_stream import FlowStream
 from feint.models.image_tower import use_change_head
@@ -166,3 +169,16 @@ def test_rounded_weights_take_half_the_disk_and_lose_nothing_more(tmp_path):
     again = feint.load(tmp_path / "half")
     assert half < 0.52 * whole and again.bf16
     assert_close(again.state_dict(), model.state_dict(), atol=0, rtol=0)
+
+
+def test_python_and_the_command_give_a_rounded_model_the_same_vectors(tmp_path, cli, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    model = with_trained_head("siglip")
+    model.round_to_bf16()
+    folder.save(model, tmp_path / "model")
+    write_video(path := tmp_path / "clip.mp4", random_scenes(1, seed=0)[0].frames(8, 32))
+    assert cli("embed", tmp_path / "model", path, "--out", tmp_path / "e.npy").status == 0
+    vectors = feint.load(tmp_path / "model").encode_video(path)
+    assert_close(vectors, torch.from_numpy(np.load(tmp_path / "e.npy")))
+    exact = next(model.encode_decoded(model.decode_files([path])))
+    assert not torch.equal(vectors[0], exact) and vectors[0] @ exact > 0.99

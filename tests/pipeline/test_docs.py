@@ -19,6 +19,7 @@ from feint.data.video.writer import write_video
 from feint.hub import model_folder
 from feint.imports import import_named
 from tests.manual import ROOT, blocks, commands
+from tests.tiny import tiny_source
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -44,10 +45,10 @@ def test_every_command_shown_is_understood():
             assert load_recipe("msrvtt" if "." in bound.args[0] else bound.args[0], overrides)
 
 
-def test_the_walk_through_on_own_clips_runs(project, tmp_path, monkeypatch, cli):
+def test_the_walk_through_on_own_clips_runs(tmp_path, monkeypatch, cli):
     """As written, but with tiny models under the names of the hub's."""
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(project / "model", "microsoft/xclip-base-patch32")
+    shutil.copytree(tiny_source("siglip"), "google/siglip2-base-patch16-224")
     scenes = random_scenes(40, seed=1)
     for number, scene in enumerate(scenes):
         write_video(tmp_path / f"clips/{number}.mp4", scene.frames(8, 32))

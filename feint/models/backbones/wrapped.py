@@ -14,6 +14,7 @@ from feint.errors import InputError
 from feint.models.image_tower import ImageTower
 from feint.models.tokens import Tokens
 from feint.models.towers import Tower
+from feint.text_models import quiet_transformers
 
 # Checkpointing a library's model in slices of the batch needs no knowledge of its layers.
 IMAGES_PER_CHECKPOINT = 16
@@ -201,8 +202,11 @@ class PretrainedTokenizer:
         from transformers import AutoTokenizer
 
         try:
-            # Unless told, transformers takes a large vocabulary in a feint folder for Mistral's, and warns.
-            backend = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, fix_mistral_regex=False)
+            with quiet_transformers():
+                # Unless told, transformers takes a large vocabulary in a feint folder for Mistral's.
+                backend = AutoTokenizer.from_pretrained(
+                    folder, trust_remote_code=False, fix_mistral_regex=False
+                )
         except Exception as error:  # each tokenizer library raises its own
             raise InputError(f"{folder} has no usable tokenizer ({error}). Copy the model again.") from error
         # Without its files, transformers makes a tokenizer that knows only the special tokens.

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from feint.negatives.candidates import NATURAL, Candidate, Vocabulary, as_edit
 from feint.negatives.clauses import Clause, head
-from feint.text.lexicon import GENERAL_VERBS, VAGUE_VERBS, alternatives
+from feint.text.lexicon import FILM_NOUNS, GENERAL_VERBS, VAGUE_VERBS, alternatives
 
 POSSIBLE = -9.0
 """The least log-probability, among verbs, of one that is proposed."""
@@ -41,12 +41,8 @@ def other_actions(
             and not (preposition and is_reported)
         ):
             scores.setdefault((verb, preposition), min(value - TRUST * has_contrast, ceiling))
-    if (
-        clause.subject
-        and clause.object
-        and clause.pattern == "with an object"
-        and not (is_passive or has_tool)
-    ):
+    could_speak = clause.subject and clause.subject not in FILM_NOUNS
+    if could_speak and clause.object and clause.pattern == "with an object" and not (is_passive or has_tool):
         # Where the corpus's people talk or sing, they could do so about anything in place of handling it.
         is_physical = clause.verb not in VAGUE_VERBS | GENERAL_VERBS and not clause.phrases
         for verb in sorted({"talk", "sing"}.intersection(vocabulary.get("action", ()))):
@@ -77,10 +73,12 @@ def _attested(
     """A verb that one caption alone uses may be a slip, so the model must not object to it."""
     has_nouns = clause.has_object or clause.phrases
     least = NATURAL if clause.subject else NATURAL - TRUST  # commands read oddly to it anyway
+    # A noun that the parser takes for a verb, as in "installs flooring", recurs too.
+    floor = POSSIBLE - TRUST if clause.subject and not clause.has_object else -math.inf
     return {
         (verb, particle): max(score(verb), NATURAL) + math.log1p(count)
         for (verb, particle), count in vocabulary.done_like(clause).items()
-        if count > 1 or (has_nouns and (particle or score(verb) >= least))
+        if (count > 1 and score(verb) >= floor) or (has_nouns and (particle or score(verb) >= least))
     }
 
 

@@ -1,8 +1,8 @@
 """Choosing plausible negatives such that word frequency does not reveal the true caption.
 
 A negative's new words are rarer in the corpus than those they replace, or commoner. The sort in excess must
-be more plausible to be kept, by just enough that there are as many of each. So must a word that is false far
-more often than it is true. Both are fitted on the census sample, and so are the same for every shard.
+be more plausible to be kept, by just enough that there are about as many of each. So must a word that is
+false far more often than it is true. Both are fitted on the census sample, and so hold for every shard.
 """
 
 import math
@@ -55,10 +55,11 @@ class Balance:
             for lemma, count in used.items():
                 allowed = max(MAX_OVERUSE * census.shares.get(lemma, 0), 1 / MIN_VARIETY) * used.total()
                 self.penalties[lemma] += max(math.log(count / allowed), 0)
-        if abs(excess()) > TOLERANCE:
+        if abs(unbalanced := excess()) > TOLERANCE:
             step = LENIENCY / 2 if is_few else 8
+            aim = math.copysign(TOLERANCE / 2, unbalanced)  # the last points would cost good negatives
             for halvings in range(10):
-                self.tilt += (step if excess() > 0 else -step) / 2**halvings
+                self.tilt += (step if excess() > aim else -step) / 2**halvings
         if abs(excess()) > TOLERANCE:  # then odd words would buy nothing
             self.leniency = 0.0
 

@@ -63,13 +63,12 @@ def submitted_jobs(run: Path) -> dict[str, str]:
     return convert(read_json(path), dict[str, str], str(path)) if path.exists() else {}
 
 
-def refuse_second_submission(recipe: Recipe) -> None:
-    if jobs := submitted_jobs(recipe.out):
+def refuse_queued_run(run: Path) -> None:
+    """Jobs that wait hold no lock, yet the folder is theirs."""
+    if (jobs := submitted_jobs(run)) and shutil.which("squeue"):
         queued = set(_slurm("squeue", "--me", "--noheader", "--format=%F").split())
         if active := [job for job in jobs.values() if job in queued]:
-            raise InputError(
-                f"{recipe.out} has jobs in the queue already. Wait, or run: scancel {' '.join(active)}"
-            )
+            raise InputError(f"{run} has jobs in the queue already. Wait, or run: scancel {' '.join(active)}")
 
 
 def job_states(jobs: Collection[str]) -> dict[str, str]:
