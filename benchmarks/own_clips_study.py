@@ -10,7 +10,6 @@ days or other source videos, and no question file is trained on. WORK keeps ever
 import argparse
 import json
 import os
-import random
 import shutil
 from collections import Counter
 from collections.abc import Iterator
@@ -47,7 +46,6 @@ ROWS: dict[str, dict[str, str]] = {
     "centre crop, frames from the middles": {"train.fit": "crop", "train.sampling": "middles"},
 }
 """The last encodes every clip again."""
-CAPTIONS_PER_CLIP = 5
 
 Outcomes = dict[str, list[float]]
 """By figure, each query's success from 0 to 1."""
@@ -90,12 +88,7 @@ def msrvtt_splits(source: Path, work: Path) -> Iterator[Split]:
     rows, questions = read_lines(source / "captions.jsonl"), read_lines(source / "vitatecs.jsonl")
     folds = [[row for row in rows if row["fold"] == fold] for fold in (0, 1)]
     for fold, members in enumerate(folds):
-        chosen = {
-            r["video"]: random.Random(r["video"]).sample(r["captions"], CAPTIONS_PER_CLIP) for r in members
-        }
-        lines = (
-            json.dumps({"video": video, "captions": captions}) + "\n" for video, captions in chosen.items()
-        )
+        lines = (json.dumps({"video": r["video"], "captions": r["captions"]}) + "\n" for r in members)
         (annotations := work / f"msrvtt-{fold}.jsonl").write_text("".join(lines))
         prepare(annotations, source / "clips", work / f"msrvtt-{fold}")
     for fold, members in enumerate(folds):
@@ -133,7 +126,7 @@ class Study:
         jobs: dict[object, ClipToEncode] = {
             video: ClipToEncode(clips, n, controls=True) for n, video in enumerate(split.queries)
         }
-        encoded = encode_clips({"": model}, jobs, 64, WHOLE, self.features)[""]
+        encoded = encode_clips({split.name: model}, jobs, 64, WHOLE, self.features)[split.name]
         plain, shuffled, _ = np.stack([encoded[video] for video in split.queries], 1)
 
         pairs = [(question["caption"], question["counterfactual"]) for question in split.questions]
