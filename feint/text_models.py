@@ -1,5 +1,6 @@
 """Loading the transformers models that write, judge and read captions."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,12 +10,14 @@ from feint.device import announce, local_device, precision_name
 from feint.errors import InputError
 from feint.hub import model_folder
 
+_HUB_KERNELS = "USE_HUB_KERNELS"
+
 
 @contextmanager
 def loading(name: str, what: str) -> Iterator[None]:
     """Turn a failure to load a model into a message that names it."""
     try:
-        with quiet_transformers():
+        with plain_transformers():
             yield
     except (OSError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
@@ -22,11 +25,16 @@ def loading(name: str, what: str) -> Iterator[None]:
 
 
 @contextmanager
-def quiet_transformers() -> Iterator[None]:
-    """No progress bar in job logs, and no warning about what feint checks itself or never uses."""
+def plain_transformers() -> Iterator[None]:
+    """Load with no progress bar, no warning about what feint checks itself, and no code from the hub.
+
+    Left alone, transformers downloads kernels for a GPU's layers and runs them.
+    """
     from transformers.utils import logging
 
     had_bars, verbosity = logging.is_progress_bar_enabled(), logging.get_verbosity()
+    is_unset = _HUB_KERNELS not in os.environ
+    os.environ.setdefault(_HUB_KERNELS, "0")
     logging.disable_progress_bar()
     logging.set_verbosity_error()
     try:
@@ -35,6 +43,8 @@ def quiet_transformers() -> Iterator[None]:
         logging.set_verbosity(verbosity)
         if had_bars:
             logging.enable_progress_bar()
+        if is_unset:
+            del os.environ[_HUB_KERNELS]
 
 
 def teacher_folder(name: str) -> Path:

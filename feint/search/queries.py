@@ -36,7 +36,7 @@ def model_of(index: Index, name: str | None, trust: bool) -> VideoTextEncoder:
             raise InputError(f"The index would import {name}. If you trust both, pass --trust-model.")
         if Path(name).is_absolute() and "+" not in name and not Path(name).exists():
             raise InputError(f"The index was made with {name}, which is gone. Say where it is with --model.")
-    model = load(name, trust)  # one text is encoded sooner than a GPU starts
+    model = on_best_device(name, trust)
     found = probe(model)
     if found.shape != index.probe.shape or not np.linalg.norm(found - index.probe) <= PROBE_TOLERANCE:
         raise InputError(
@@ -74,4 +74,5 @@ def rank(
 
 
 def _text_vector(model: VideoTextEncoder, text: str) -> np.ndarray:
-    return model.encode_text([text])[0].cpu().numpy()
+    with inference("Encoding the text", "never"):
+        return model.encode_text([text])[0].cpu().numpy()

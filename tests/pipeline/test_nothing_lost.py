@@ -197,3 +197,9 @@ def test_exporting_an_unfinished_run_says_so(finished, cli):
     progress.write_text(progress.read_text().replace('"steps": 2', '"steps": 9'))
     assert "it has taken 2 of 9 steps" in cli("export", "run", "--out", "early").err
     assert metrics()["train"]["steps"] == 2
+
+
+def test_a_run_that_has_exported_nothing_is_named_as_such(fresh, cli):
+    assert cli("train", "r.yaml", "--out", "begun").status == 0
+    outcome = cli("classify", "begun", "clips", "--labels", "a,b")
+    assert outcome.status == 2 and "begun has no model yet" in outcome.err

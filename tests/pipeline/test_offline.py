@@ -8,8 +8,11 @@ import sys
 import pytest
 from huggingface_hub import constants
 
+import feint
 from feint.hub import is_cached, model_folder
+from feint.text_models import load_text_model
 from tests.cluster.served import served
+from tests.tiny import tiny_source
 
 SCRIPT = """
 import sys
@@ -71,3 +74,11 @@ def test_a_download_that_was_cut_off_is_not_taken_for_a_model(tmp_path, monkeypa
     assert not is_cached("a/b")
     (snapshot / "preprocessor_config.json").write_text("{}")
     assert is_cached("a/b") == whole
+
+
+def test_no_model_would_fetch_kernels_for_a_gpu(monkeypatch):
+    monkeypatch.delenv("USE_HUB_KERNELS", raising=False)
+    _, masked = load_text_model("AutoModelForMaskedLM", MODELS[0], "masked language model")
+    siglip = feint.load(tiny_source("siglip"))
+    assert not masked.use_kernels and not siglip.video.backbone.use_kernels
+    assert "USE_HUB_KERNELS" not in os.environ

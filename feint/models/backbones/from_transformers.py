@@ -11,7 +11,7 @@ from transformers.initialization import no_init_weights
 
 from feint.errors import InputError
 from feint.models.weights import read_folder_weights, refuse_mismatch
-from feint.text_models import quiet_transformers
+from feint.text_models import plain_transformers
 
 
 def blank_model(config: Any) -> Any:
@@ -42,7 +42,7 @@ def _without_code(settings: dict[str, Any]) -> dict[str, Any]:
 
 def transformers_model(folder: Path, config: Any, whole: bool) -> Any:
     """Strictly, except that a text model may lack its pooler and carry task heads unless `whole`."""
-    with _readable(folder), quiet_transformers():
+    with _readable(folder), plain_transformers():
         model, found = AutoModel.from_pretrained(
             folder,
             config=config,

@@ -102,7 +102,8 @@ def _image_text(architecture: dict[str, Any], whole: Any, tokenizer: PretrainedT
     text = WrappedText(_half(whole, text=True), _text_features, text_projection, new=False)
     text.tokenize = tokenizer
     with torch.no_grad():
-        embedding = text(None, 0, text.end, tokenizer(["a"])).shape[-1]
+        known = getattr(text_projection, "out_features", None)
+        embedding = known or text(None, 0, text.end, tokenizer(["a"])).shape[-1]
     head = nn.Sequential(image_projection, TemporalHead(embedding))
     video = WrappedImages(_half(whole, text=False), _image_features, head, new=False)
     video.size = size

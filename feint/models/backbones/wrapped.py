@@ -14,7 +14,7 @@ from feint.errors import InputError
 from feint.models.image_tower import ImageTower
 from feint.models.tokens import Tokens
 from feint.models.towers import Tower
-from feint.text_models import quiet_transformers
+from feint.text_models import plain_transformers
 
 # Checkpointing a library's model in slices of the batch needs no knowledge of its layers.
 IMAGES_PER_CHECKPOINT = 16
@@ -202,7 +202,7 @@ class PretrainedTokenizer:
         from transformers import AutoTokenizer
 
         try:
-            with quiet_transformers():
+            with plain_transformers():
                 # Unless told, transformers takes a large vocabulary in a feint folder for Mistral's.
                 backend = AutoTokenizer.from_pretrained(
                     folder, trust_remote_code=False, fix_mistral_regex=False

@@ -96,6 +96,8 @@ def _load_folder(path: Path, trust: bool) -> VideoTextEncoder:
     if not (path / folder.CONFIG).exists():
         if (path / "model" / folder.CONFIG).exists():  # a run's folder
             return _load_folder(path / "model", trust)
+        if (path / "checkpoints/start").is_dir():
+            raise InputError(f"The run {path} has no model yet. Finish it, or make one with `feint export`.")
         return _load_checkpoints(path)
     config = read_json(path / folder.CONFIG)
     with described_by(path / folder.CONFIG):
