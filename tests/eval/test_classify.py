@@ -133,6 +133,7 @@ def test_mistakes_are_named(classify, cli, arguments, message):
     [
         ("a.txt", "\ufeffsit down\r\n\r\n stand up \r\nsit_down\r\n"),
         ("a.txt", "sit down, stand up\n"),
+        ("a.txt", "sit\xa0down\nstand  up\n"),
         ("a.txt", "1 sit down\n2 stand up\n"),
         ("a.csv", '"sit down";;\n"stand up";;\n'),
         ("a.csv", "id,name\n0,sit down\n1,stand up\n"),

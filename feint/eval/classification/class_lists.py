@@ -30,11 +30,10 @@ def read_names(source: str | os.PathLike[str] | Sequence[str]) -> tuple[str, ...
         names = _in_file(Path(source))
     else:
         raise InputError(f"--labels {source} is not a file, nor names with commas between them.")
-    kept = distinct(filter(None, map(str.strip, names)))
+    kept = distinct(" ".join(name.split()) for name in names if name.strip())
     if not 2 <= len(kept) <= MAX_CLASSES:
-        raise InputError(
-            f"--labels must name 2 to {MAX_CLASSES:,} classes, one a line, and has {len(kept):,}."
-        )
+        given = source if isinstance(source, str | os.PathLike) else "the list"
+        raise InputError(f"--labels must name 2 to {MAX_CLASSES:,} classes, but {given} has {len(kept):,}.")
     return kept
 
 
@@ -54,9 +53,8 @@ def _in_file(path: Path) -> list[str]:
     if all(map(_NUMBER.match, lines)):  # as in UCF101's classInd.txt
         lines = [_NUMBER.sub("", line, count=1) for line in lines]
     lines = [line.strip() for line in lines]
-    if path.suffix.lower() != ".txt" and all(
-        re.search(r"[,;\t]", re.sub(r'"[^"]*"', "", line)) for line in lines
-    ):
+    have_cells = [re.search(r"[,;\t]", re.sub(r'"[^"]*"', "", line)) for line in lines]
+    if path.suffix.lower() != ".txt" and lines and all(have_cells):
         raise InputError(f"{path} has several columns. Head the one that holds the class names with `label`.")
     return [line.strip('"') for line in lines]
 
