@@ -11,7 +11,7 @@ from feint.config.annotations import AS_FOUND, AnnotationConfig
 from feint.config.data import METADATA_FILES, VIDEO_SUFFIXES, DataConfig, videos_folder
 from feint.data.annotations.folders import CAPTION_SUFFIXES, metadata_files
 from feint.data.annotations.id_lists import read_ids
-from feint.data.annotations.ids import vatex_source, video_key
+from feint.data.annotations.ids import video_key, youtube_cut
 from feint.data.annotations.labels import with_class_questions
 from feint.data.annotations.layouts import LAYOUTS
 from feint.data.annotations.reader import group_by_clip, read
@@ -98,7 +98,7 @@ class FolderClips(Clips):
         if path is None:
             return None
         # The id of a cut holds times too, which apply or not by the file's name.
-        names = [video_key(clip.video), path.name] if vatex_source(clip.video) else []
+        names = [video_key(clip.video), path.name] if youtube_cut(clip.video) else []
         return [content_digest([path]), clip.start, clip.end, *names]
 
     def video_hashes(self, index: int) -> list[int]:

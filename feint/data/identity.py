@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from feint.config.data import VIDEO_SUFFIXES
-from feint.data.annotations.ids import split_suffix, vatex_source, video_key
+from feint.data.annotations.ids import split_suffix, video_key, youtube_cut
 from feint.data.video.lookup import VideoFolder
 from feint.errors import InputError
 from feint.files import files_below, text_hash
@@ -46,7 +46,7 @@ def one_id_per_video(rows: Sequence[Annotation], folder: VideoFolder | None) -> 
     rows = _already_cut(rows, folder) if folder else rows
     first: dict[str, str] = {}
     ids = {
-        video: video if vatex_source(video) else first.setdefault(identity(video, folder), video)
+        video: video if youtube_cut(video) else first.setdefault(identity(video, folder), video)
         for video in dict.fromkeys(row.clip.video for row in rows)
     }
     return [

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from feint.config.data import VIDEO_SUFFIXES
 
 _FEINT6K_FOLDER = re.compile(r"^(msrvtt|vatex)video/")
-_VATEX_ID = re.compile(r"([\w-]{11})_(\d{6})_(\d{6})")
+_YOUTUBE_CUT = re.compile(r"([\w-]{11})_(\d{6})_(\d{6})")
 
 
 def split_suffix(video: str) -> tuple[str, str]:
@@ -45,9 +45,9 @@ def one_name_per_video(videos: Iterable[str]) -> dict[str, str]:
     return {video: group[0] for group in one_file for video in group[1:]}
 
 
-def vatex_source(video: str) -> tuple[str, float, float] | None:
-    """For a VATEX id, the YouTube id that it was cut from and its start and end in seconds."""
-    match = _VATEX_ID.fullmatch(video_key(video))
+def youtube_cut(video: str) -> tuple[str, float, float] | None:
+    """For an id of the form YOUTUBE_START_END, as in VATEX and Kinetics, those three; times are seconds."""
+    match = _YOUTUBE_CUT.fullmatch(video_key(video))
     return (match[1], float(match[2]), float(match[3])) if match else None
 
 

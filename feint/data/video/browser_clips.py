@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from feint.data.annotations.ids import vatex_source
+from feint.data.annotations.ids import youtube_cut
 from feint.data.video.decoder import decode_spans, duration_seconds
 from feint.data.video.workers import VideoTask, available_cores, in_workers
 from feint.data.video.writer import write_video
@@ -23,8 +23,8 @@ def write_clips(jobs: Sequence[tuple[Path, Clip, Path]]) -> Iterator[Unreadable 
 
 def _write_clip(source: Path, clip: Clip, out: Path) -> Unreadable | None:
     seconds = (clip.end or duration_seconds(source)) - (clip.start or 0)
-    if vatex := vatex_source(clip.video):  # the file may be the full-length download
-        seconds = min(seconds, vatex[2] - vatex[1])
+    if cut := youtube_cut(clip.video):  # the file may be the full-length download
+        seconds = min(seconds, cut[2] - cut[1])
     count = min(MAX_FRAMES, max(2, round(seconds * FRAMES_PER_SECOND)))
     ((_, frames),) = decode_spans(source, [clip], count, SHORT_SIDE)
     if isinstance(frames, Unreadable):

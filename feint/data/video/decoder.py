@@ -19,7 +19,7 @@ from av.container import InputContainer
 from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
 from av.video.stream import VideoStream
 
-from feint.data.annotations.ids import vatex_source, video_key
+from feint.data.annotations.ids import video_key, youtube_cut
 from feint.data.moments import Moments
 from feint.data.video.timeline import END_TOLERANCE_SECONDS, REORDER_MARGIN_SECONDS, Timeline
 from feint.errors import InputError
@@ -135,7 +135,7 @@ def _opened(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
 
 def _span(clip: Clip, path: Path, timeline: Timeline) -> tuple[float | None, float | None]:
     """The clip's own times or, where the id of a cut met a full-length download, those in the id."""
-    source = vatex_source(clip.video)
+    source = youtube_cut(clip.video)
     if (
         source
         and clip.start is None

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from feint.config.data import VIDEO_SUFFIXES
-from feint.data.annotations.ids import split_suffix, vatex_source, video_key, youtube_id
+from feint.data.annotations.ids import split_suffix, video_key, youtube_cut, youtube_id
 from feint.errors import InputError
 from feint.files import files_below
 
@@ -64,7 +64,7 @@ class VideoFolder:
         """All the files that an id fits."""
         if os.path.isfile(self.root / video):  # noqa: PTH113 (Path.is_file raises on overlong names)
             return [self.root / video]
-        key, source = video_key(video), vatex_source(video)
+        key, source = video_key(video), youtube_cut(video)
         names = [key, key.casefold(), f"*/{key}", f"[{key}]"]
         if download := source[0] if source else youtube_id(key):  # in full length, under its YouTube id
             names += [download, f"*/{download}", f"[{download}]"]
