@@ -9,7 +9,7 @@ import sys
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
 
-_mallopt = None
+_glibc = None
 
 
 def tune_process() -> None:
@@ -42,15 +42,21 @@ def peak_host_bytes() -> int:
 
 def keep_freed_memory() -> None:
     """glibc hands large tensors back to the kernel, and faulting them in again is a tenth of a CPU's step."""
-    global _mallopt
+    global _glibc
     if platform.libc_ver()[0] == "glibc":
-        _mallopt = ctypes.CDLL(None).mallopt
-        _mallopt(_M_MMAP_MAX, 0)
-        _mallopt(_M_TRIM_THRESHOLD, -1)
+        _glibc = ctypes.CDLL(None)
+        _glibc.mallopt(_M_MMAP_MAX, 0)
+        _glibc.mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+def trim_freed_memory() -> None:
+    """Hand back what has been kept so far, where the next stage's tensors would not fit its holes."""
+    if _glibc:
+        _glibc.malloc_trim(0)
 
 
 def return_freed_memory() -> None:
     """Undo `keep_freed_memory` where memory counts for more than time: its holes add half again."""
-    if _mallopt:
-        _mallopt(_M_MMAP_MAX, 2**16)
-        _mallopt(_M_MMAP_THRESHOLD, 2**20)
+    if _glibc:
+        _glibc.mallopt(_M_MMAP_MAX, 2**16)
+        _glibc.mallopt(_M_MMAP_THRESHOLD, 2**20)

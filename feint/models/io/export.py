@@ -22,6 +22,7 @@ from feint.models.io.card import write_card
 from feint.models.io.loading import load
 from feint.models.weights import require_match
 from feint.outputs import MODEL, replacing
+from feint.process import trim_freed_memory
 from feint.progress import working
 
 TOLERANCE = 1e-4
@@ -70,6 +71,7 @@ def export(
             {**(card or {}), "format": settings.format, "blend": settings.blend},
             earlier=out,
         )
+        trim_freed_memory()  # with a second copy of the model comes a run's peak
         if settings.format == "onnx":
             found = onnx.embeddings(temporary, frames, model.tokenize(_PROBE_TEXTS))
         else:  # the only class that the folder can name is the model's own
