@@ -28,6 +28,8 @@ CURVES = {
     "loss": "Training loss",
     "loss/in_batch": "Loss against other clips’ captions",
     "loss/negatives": "Loss against the negatives",
+    "loss/counterfactual_videos": "Loss on reversed and mirrored clips",
+    "loss/wrong_video": "Loss for favouring a wording on the wrong clips",
     "validation/rcad_r1": "Validation: caption beats its negatives, %",
     "validation/score": "Validation: the score that picks the checkpoint",
     "validation/t2v_r1": "Validation: text to video, R@1",
