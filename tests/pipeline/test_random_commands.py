@@ -5,6 +5,8 @@ import shutil
 from pathlib import Path
 
 import pytest
+from safetensors.torch import load
+from torch.testing import assert_close
 
 from feint.errors import InputError
 from feint.files import digest
@@ -70,7 +72,7 @@ class User:
                 patch.setattr(stages, self.draw.choice(["train_model", "export_run", "_evaluate"]), self.fail)
             outcome = self.command(verb, *self.arguments(), *flags)
         if verb == "run" and outcome.status == 0:
-            assert self.results("run") == self.fresh(), self.history
+            self.assert_as_fresh()
 
     def fail(self, *_):
         raise InputError("the disk is full")
@@ -88,7 +90,13 @@ class User:
         return outcome
 
     def results(self, run):
-        return list(contents(f"{run}/model/model.safetensors").values()), metrics(run)["verbs"]
+        return load(Path(run, "model/model.safetensors").read_bytes()), metrics(run)["verbs"]
+
+    def assert_as_fresh(self):
+        """Kept features came from other batches, which several threads round differently."""
+        (weights, figures), (fresh_weights, fresh_figures) = self.results("run"), self.fresh()
+        assert_close(weights, fresh_weights, atol=1e-5, rtol=0, msg=lambda text: f"{text}\n{self.history}")
+        assert figures == fresh_figures, self.history
 
     def fresh(self):
         if (
@@ -107,4 +115,4 @@ def test_random_commands_edits_and_damage(finished, cli, monkeypatch, seed):
     for act in user.draw.choices(acts, weights=[5, 2, 3, 1, 1], k=30):
         act()
     assert user.command("run", *user.arguments(), "--overwrite").status == 0, user.history
-    assert user.results("run") == user.fresh()
+    user.assert_as_fresh()
