@@ -6,8 +6,10 @@ import gc
 import os
 import platform
 import sys
+from pathlib import Path
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
+_LOAD = Path("/proc/loadavg")
 
 _glibc = None
 
@@ -27,11 +29,16 @@ def tune_process() -> None:
 def shorten_spinning() -> None:
     """By default an idle thread spins for milliseconds, on a core that a busy machine needs for another.
 
-    A few microseconds still spare threads that end an operation together their sleep.
-    OpenMP reads it when torch is imported.
+    Sleeping too soon halves the speed of small steps on an idle one, so the spin suits the machine as it is
+    at the start. OpenMP reads it when torch is imported.
     """
     if not os.environ.keys() & {"OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME"}:
-        os.environ.update(GOMP_SPINCOUNT="300", KMP_BLOCKTIME="0")
+        os.environ.update(GOMP_SPINCOUNT="3000" if _runs_alone() else "300", KMP_BLOCKTIME="0")
+
+
+def _runs_alone() -> bool:
+    """Linux counts the runnable tasks at this instant, where the load averages lag by a minute."""
+    return _LOAD.exists() and _LOAD.read_text().split()[3].startswith("1/")
 
 
 def peak_host_bytes() -> int:

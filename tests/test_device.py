@@ -59,9 +59,14 @@ def test_a_refusal_of_memory_names_the_remedy():
         torch.ones(2, 3) @ torch.ones(2, 3)
 
 
-@pytest.mark.parametrize(("own", "spins"), [({}, "300"), ({"OMP_WAIT_POLICY": "passive"}, "None")])
-def test_the_command_shortens_openmps_spinning_unless_the_user_has_chosen(own, spins):
-    code = "import os, feint.process as p; p.tune_process(); print(os.environ.get('GOMP_SPINCOUNT'))"
+@pytest.mark.parametrize(
+    ("own", "runnable", "spins"),
+    [({}, 1, "3000"), ({}, 12, "300"), ({"OMP_WAIT_POLICY": "passive"}, 1, "None")],
+)
+def test_the_command_shortens_openmps_spinning_unless_the_user_has_chosen(own, runnable, spins, tmp_path):
+    (load := tmp_path / "loadavg").write_text(f"0.10 0.20 0.30 {runnable}/95 4321\n")
+    code = f"import os, feint.process as p; p._LOAD = p.Path({str(load)!r}); p.tune_process()"
+    code += "; print(os.environ.get('GOMP_SPINCOUNT'))"
     environment = {
         name: value for name, value in os.environ.items() if "OMP_" not in name and "KMP_" not in name
     }
