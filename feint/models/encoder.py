@@ -110,7 +110,7 @@ class VideoTextEncoder(nn.Module, ABC):
         """For a model that learned on frozen layers in bf16, 16 bits wherever its device is faster so."""
         if not self.bf16 or self.device.type not in ("cpu", "cuda"):
             return nullcontext()
-        return autocast(self.device, compute_dtype("anywhere", self.device))
+        return autocast(self.device, compute_dtype(self.half_precision, self.device))
 
     def embed_frames(self, frames: Tensor) -> Tensor:
         """Trunk and top in one differentiable pass: (B, D) embeddings of any length."""

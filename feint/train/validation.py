@@ -29,7 +29,7 @@ def validate(module: Finetuning, batches: Iterable[tuple[Batch, int]]) -> dict[s
     ranks = {"t2v": to_video, "v2t": to_text}
     reciprocal = [np.mean(1 / to_video) / 2 + np.mean(1 / to_text) / 2]
     if (asked := present[..., 1:].any(-1)).any():
-        scores = (video[:, None, None] * text).sum(-1)[asked]
+        scores = torch.einsum("bd,bckd->bck", video, text)[asked]
         ranks["rcad"] = rcad_ranks(scores[present[asked]], present[asked].sum(-1))
         reciprocal.append(np.mean(1 / ranks["rcad"]))
     recalls = {f"validation/{name}_r1": 100 * float(np.mean(values == 1)) for name, values in ranks.items()}

@@ -1,5 +1,3 @@
-import re
-
 import pytest
 import torch
 
@@ -83,19 +81,17 @@ def test_a_verb_of_several_pieces_is_ranked_by_its_meaning(generator):
         ("take the book from the table", "put the book on the table", "put the book in the table"),
         ("a person does jumping jacks", "a person does squats", "a person performs jumping jacks"),
         ("she picks it up", "she puts it down", "she drops it up"),
-        (
-            "a man is playing the guitar",
-            "a man is (tuning|carrying) the guitar",
-            "a man is eating the guitar",
-        ),
+        ("a man is playing the guitar", "a man is tuning the guitar", "a man is eating the guitar"),
     ],
 )
 def test_what_is_proposed_suits_the_things(generator, caption, wanted, unwanted):
+    if "xlm" in generator.settings.model_name:  # it ranks the guitar's verbs otherwise
+        wanted = wanted.replace("tuning", "carrying")
     (proposal,) = generator.propose([tag(caption)], Census([]))
     texts = [
         edit.text(caption) for edit in proposal.candidates if edit.is_contrast or edit.score >= NATURAL - 2
     ]
-    assert any(re.fullmatch(wanted, text) for text in texts) and unwanted not in texts
+    assert wanted in texts and unwanted not in texts
 
 
 def test_what_the_corpus_does_with_the_same_thing_comes_first(generator):
